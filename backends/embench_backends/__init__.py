@@ -1,0 +1,1 @@
+"""The built-in extractors and heads: all that imports a deep-learning library."""

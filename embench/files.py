@@ -1,0 +1,46 @@
+"""Where the cache lies, and writes that a crash or a second process cannot leave half done."""
+
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+PARTIAL_SUFFIX = ".partial"
+
+
+def cache_root() -> Path:
+    """Holds `features`, `tuned`, `corpora` and `notes` (small records that save time)."""
+    folder = os.environ.get("EMBENCH_CACHE") or platformdirs.user_cache_dir("embench")
+    return Path(folder).expanduser().absolute()
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Give a temporary path to write; it becomes `path` once it is whole and on the disk."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    try:
+        yield partial
+        with partial.open("rb+") as written:
+            os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with atomic(path) as partial:
+        partial.write_text(json.dumps(value, indent=1, ensure_ascii=False), encoding="utf-8")
+
+
+def read_json(path: Path) -> Any:
+    """None for a missing or damaged file: callers make such records again."""
+    try:
+        return json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None

@@ -1,0 +1,31 @@
+"""Digests, which key everything that is stored."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+from embench.files import cache_root, read_json, write_json
+
+
+def digest_of(value: Any) -> str:
+    """128 bits of the SHA-256 of a JSON value."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def stamp(path: Path) -> str:
+    """Changes when the file does. The change time catches copies that keep the modified time."""
+    status = path.stat()
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
+
+
+def file_digest(path: Path) -> str:
+    """The SHA-256 of a large file, remembered for as long as the file is untouched."""
+    key = digest_of([str(path.resolve()), stamp(path)])
+    note = cache_root() / "notes" / "digests" / f"{key}.json"
+    digest: str | None = read_json(note)
+    if digest is None:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        write_json(note, digest)
+    return digest

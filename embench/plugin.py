@@ -1,0 +1,170 @@
+"""What an extractor or a head implements, whether it is built in or a stranger's.
+
+Making one and asking for its identity must be quick and import no deep-learning library, since
+that is all a finished matrix needs. Instances are sent to worker processes, so they hold no model.
+"""
+
+from __future__ import annotations
+
+import typing
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pydantic
+
+from embench.errors import UserError, unknown_name
+from embench.types import (
+    Array,
+    Estimate,
+    Fitted,
+    Lesson,
+    Prediction,
+    Runtime,
+    Training,
+    mean_and_std,
+)
+
+
+class Settings(pydantic.BaseModel):
+    """Hyperparameters, which users set as `name[key=value,key=value]` or in a matrix file."""
+
+    model_config = pydantic.ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. `argument` is the rest of `NAME=FOLDER` or of `NAME:ARGUMENT`."""
+
+    name: str
+    argument: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    runtime: Runtime = field(default_factory=Runtime)
+    language: str | None = None  # of the corpus
+
+
+class Plugin:
+    """Annotate `settings` with a subclass of `Settings` to take hyperparameters."""
+
+    settings: Settings
+    version: ClassVar[int] = 1  # raise it when the same settings come to give other numbers
+    citation: str = ""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        schema = typing.get_type_hints(type(self))["settings"]
+        for key in request.settings:
+            if key not in schema.model_fields:
+                raise unknown_name(f"setting of {request.name}", key, schema.model_fields)
+        try:
+            self.settings = schema(**request.settings)
+        except pydantic.ValidationError as error:
+            raise UserError(f"Bad setting of {request.name}: {explain(error)}.") from None
+
+    @classmethod
+    def describe(cls, name: str) -> str:
+        """One line for `embench list`."""
+        return (cls.__doc__ or "").strip().partition("\n")[0]
+
+    def identity(self) -> dict[str, Any]:
+        """Everything that shapes the numbers, as JSON values, and no name or path."""
+        return {
+            "code": f"{type(self).__module__.partition('.')[0]}.{type(self).__name__}",
+            "version": self.version,
+            "settings": self.settings.model_dump(mode="json"),
+        }
+
+
+def explain(error: pydantic.ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+
+
+class Encoder:
+    """A loaded model. Implement `layers`, or `pooled` and `frames` to work on many clips at once.
+
+    A wave is mono float32 at the extractor's rate, from `min_samples` to one window long. Its
+    result must not depend on the other waves.
+    """
+
+    parameters: int = 0
+
+    def layers(self, wave: Array) -> Array:
+        """`layers x frames x width`."""
+        raise NotImplementedError
+
+    def pooled(self, waves: Sequence[Array]) -> Array:
+        """`waves x layers x 2 x width`: mean and standard deviation over time."""
+        return np.stack([mean_and_std(self.layers(wave)) for wave in waves])
+
+    def frames(self, waves: Sequence[Array], layer: int) -> list[Array]:
+        """`frames x width` of one layer, counted from 0, for each wave."""
+        return [self.layers(wave)[layer] for wave in waves]
+
+
+class Model(Plugin):
+    """What `--ptm` names."""
+
+    def weights(self) -> str:
+        """The revision or digest of the weights; empty where there are none."""
+        return ""
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"weights": self.weights()}
+
+
+class Extractor(Model):
+    """Turns audio into features. Implement `load`; add precision to `identity` if it varies."""
+
+    sample_rate: int = 16_000
+    min_samples: int = 1  # shorter clips are padded with silence
+    window_seconds: float = 40.0  # longer clips are cut into windows
+
+    def load(self) -> Encoder:
+        raise NotImplementedError
+
+    def base(self) -> tuple[Extractor, int] | None:
+        """An extractor and layer whose stored frames the encoder takes in place of waves."""
+        return None
+
+    def classifier(self) -> dict[str, Array] | None:
+        """`weight` (classes x width) and `bias` on the last layer's mean, after fine-tuning."""
+        return None
+
+    def export(self, folder: Path) -> None:
+        """Write the weights, without pickle, into an empty folder that `NAME=FOLDER` then loads."""
+
+
+class Trainable(Model):
+    """An extractor that is fitted anew on each fold's training part."""
+
+    def estimate(self, lesson: Lesson) -> Estimate:
+        raise NotImplementedError
+
+    def fit(self, lesson: Lesson, folder: Path) -> None:
+        """Train into `folder`, going on from what an interrupted call left there."""
+        raise NotImplementedError
+
+    def restore(self, folder: Path) -> Extractor:
+        """The extractor that `fit`, or that extractor's own `export`, wrote into `folder`."""
+        raise NotImplementedError
+
+
+class Head(Plugin):
+    """Learns classes from features. `view` says what each of its inputs is.
+
+    - `mean`: `clips x width`, the mean over time of one layer.
+    - `layers`: `clips x layers x 2 x width`, the mean and standard deviation of every layer.
+    - `frames`: a sequence with `frames x width` of one layer for each clip, read from disk on use.
+    """
+
+    view: ClassVar[Literal["mean", "layers", "frames"]] = "mean"
+    seeded: ClassVar[bool] = True  # False: every seed would give the same result, so it runs once
+    needs_classifier: ClassVar[bool] = False
+
+    def fit(self, training: Training) -> Fitted:
+        raise NotImplementedError
+
+    def predict(self, fitted: Fitted, inputs: Sequence[Any]) -> Prediction:
+        raise NotImplementedError

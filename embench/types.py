@@ -1,0 +1,132 @@
+"""The data that the stages of the pipeline hand to one another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Array = NDArray[Any]
+Device = Literal["auto", "cpu", "cuda", "mps"]
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+
+CLEAN = "clean"
+
+
+@dataclass(frozen=True)
+class Runtime:
+    device: Device = "auto"
+    precision: Precision = "auto"
+
+
+@dataclass(frozen=True)
+class Clip:
+    """A recording, or a segment of one. `digest` covers its samples and condition, not its name."""
+
+    path: Path
+    digest: str
+    seconds: float
+    start: float | None = None
+    end: float | None = None
+    condition: str = CLEAN
+
+
+@dataclass(frozen=True)
+class CorpusOptions:
+    """How to read a user's corpus."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)  # role -> header
+    speaker_pattern: str | None = None
+    merge: Mapping[str, str] = field(default_factory=dict)  # class -> the class it joins
+    drop: Sequence[str] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """A validated table with one row a clip and a plain 0..n-1 index.
+
+    `file` is a clip's unique name: its POSIX path relative to the corpus, never absolute, with the
+    times appended for a segment. `path` is where it lies and `label` its class. `start` and `end`
+    (seconds) are optional. So are `speaker`, `session`, `sex` and any others, which are all text.
+    """
+
+    name: str
+    table: pd.DataFrame
+    language: str | None = None  # ISO 639-1
+    licence: str = ""
+    citation: str = ""
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()  # for the report: merged classes, ignored copies
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    """Row numbers of one training and test part."""
+
+    train: Array
+    test: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """All that a head may learn from: one fold's training part.
+
+    `inputs` has one entry for each model of `A+B`, in the view that the head asked for. `labels`
+    run from 0 to `n_classes - 1`, and each occurs. `splits` are inner folds of these rows that keep
+    speakers apart when the protocol does; an inner part may lack a class. The first is the
+    validation split. After a fine-tuned extractor it is the only one, since the extractor has
+    memorised the other clips.
+    """
+
+    inputs: Sequence[Any]
+    labels: Array
+    n_classes: int
+    splits: Sequence[Fold]
+    speakers: Array | None = None  # integer codes
+    seed: int = 0
+    classifier: Mapping[str, Array] | None = None  # see Extractor.classifier
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A trained head as plain arrays and JSON values, so that it is stored without pickle."""
+
+    arrays: Mapping[str, Array]
+    parameters: int = 0
+    details: Mapping[str, Any] = field(default_factory=dict)  # tuned values, epochs run
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    probabilities: Array  # clips x classes
+    vectors: Array | None = None  # clips x width, from before the head's last layer
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """All that a trainable extractor may learn from: no test clip and no validation clip."""
+
+    clips: Sequence[Clip]
+    labels: Array
+    n_classes: int
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The most that one fit should take, and the size of what its extractor gives."""
+
+    seconds: float
+    weight_bytes: int
+    width: int
+
+
+def mean_and_std(frames: Array) -> Array:
+    """Pool `... x frames x width` over time into `... x 2 x width`."""
+    return np.stack([frames.mean(axis=-2), frames.std(axis=-2)], axis=-2)

@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+settings.register_profile("quick", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """No test touches the user's cache. Tests share this one unless they ask for `cache`."""
+    os.environ["EMBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def cache(tmp_path, monkeypatch):
+    """An empty cache."""
+    monkeypatch.setenv("EMBENCH_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("the reference material is not beside the checkout")
+    return SHARED
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run a command in this process, in `tmp_path`, which saves the imports of a new one."""
+    from typer.testing import CliRunner
+
+    from embench.cli import app
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("EMBENCH_WORKERS", "1")
+
+    def run(*args, code=0):
+        result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+        assert result.exit_code == code, result.output
+        return result
+
+    return run
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Run the installed command as a process of its own, in `tmp_path`."""
+
+    def run(*args, code=0, env=None):
+        result = subprocess.run(
+            [Path(sys.executable).with_name("embench"), *map(str, args)],
+            cwd=tmp_path,
+            env=os.environ | (env or {}),
+            capture_output=True,
+            text=True,
+        )
+        assert result.returncode == code, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    return run
