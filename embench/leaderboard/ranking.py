@@ -1,0 +1,176 @@
+"""Rows that share clips and folds, ranked, and the table that holds them all."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from embench import metrics
+from embench.leaderboard.scoring import Row
+from embench.results import EMOTION, Cell
+from embench.types import CLEAN
+from embench.uncertainty import tied_with_best
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+COLUMNS = [
+    *("corpus", "protocol", "ptm", "layer", "head", "wa", "uar", "macro_f1"),
+    *("wa_folds", "uar_folds", "uar_low", "uar_high", "n_clips", "board", "rank", "tied"),
+    *("mean_rank", "target", "condition", "sweep", "synthetic", "speakers_apart"),
+    *("wa_low", "wa_high", "macro_f1_low", "macro_f1_high", "macro_f1_folds", "resampled"),
+    *("n_speakers", "n_classes", "n_folds", "n_seeds", "uar_seed_sd", "n_skipped"),
+    *("extractor_parameters", "head_parameters", "width", "speed"),
+]
+
+
+@dataclass(frozen=True, eq=False)
+class Board:
+    """Rows with the same clips, labels, folds and condition: the only ones that can be ranked."""
+
+    ranked: Sequence[Row]  # highest UAR first; empty when there is only a sweep
+    tied: Sequence[Row]  # the leader, and the rows that cannot be told from the best
+    sweep: Sequence[Row]
+
+    @property
+    def first(self) -> Row:
+        return (self.ranked or self.sweep)[0]
+
+    @property
+    def cell(self) -> Cell:
+        """For what all rows have in common."""
+        return self.first.cell
+
+    @property
+    def is_plain(self) -> bool:
+        """It ranks emotion on clean speech, trained and tested within one corpus."""
+        cell = self.cell
+        plain = cell.target == EMOTION and cell.condition == CLEAN and not cell.train_corpus
+        return plain and bool(self.ranked)
+
+    @property
+    def cheapest(self) -> Row:
+        """Of the tied rows: frozen before fine-tuned, then the smaller, then the faster."""
+        return min(
+            self.tied,
+            key=lambda row: (
+                row.fine_tuned,
+                row.parameters,
+                -(row.speed or 0),
+                row.head_parameters,
+            ),
+        )
+
+    def rank(self, row: Row) -> int:
+        return 1 + sum(other.uar.value > row.uar.value + 1e-9 for other in self.ranked)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def recipe(row: Row) -> tuple[str, str, str]:
+    """What stays the same when a row is run on other clips or folds."""
+    return row.cell.ptm, row.cell.layer, row.cell.head
+
+
+def board_title(corpus: str, synthetic: bool, protocol: str, target: str, condition: str) -> str:
+    parts = [corpus_title(corpus, synthetic), protocol]
+    parts += [f"predicting {target}"] * (target != EMOTION)
+    parts += [f"tested under {condition}"] * (condition != CLEAN)
+    return ", ".join(parts)
+
+
+def corpus_title(corpus: str, synthetic: bool) -> str:
+    return f"{corpus} (synthetic)" if synthetic else corpus
+
+
+def boards_of(rows: Sequence[Row]) -> list[Board]:
+    """By corpus; within one, the board that best answers "which model?" comes first."""
+
+    def shared(row: Row) -> Hashable:
+        return row.cell.corpus.name, row.cell.protocol, row.cell.condition, row.tested
+
+    def order(board: Board) -> tuple[Any, ...]:
+        cell = board.cell
+        kind = (cell.target != EMOTION, cell.target, cell.condition != CLEAN, cell.condition)
+        trust = (not board.is_plain, not cell.speakers_apart, -len(board.ranked))
+        return cell.corpus.name, *kind, *trust, cell.protocol, cell.folds
+
+    return sorted(map(_board, grouped(rows, shared).values()), key=order)
+
+
+def _board(rows: list[Row]) -> Board:
+    ranked = [row for row in rows if not row.cell.sweep]
+    ranked.sort(key=lambda row: (-round(row.uar.value, 9), recipe(row)))
+    tied = tied_with_best([row.uar for row in ranked]) if ranked else np.array([])
+    sweep = [row for row in rows if row.cell.sweep]
+    sweep.sort(key=lambda row: (row.cell.ptm, row.cell.head, row.cell.layer.zfill(4)))
+    return Board(ranked, [ranked[index] for index in np.flatnonzero(tied)], sweep)
+
+
+def ranks_across(boards: Sequence[Board]) -> dict[str, pd.DataFrame]:
+    """For each protocol run on several real corpora: recipe x corpus, each recipe's rank.
+
+    Only recipes that ran on all of them take part, or skipping a hard corpus would pay.
+    """
+    real = [board for board in boards if board.is_plain and not board.cell.corpus.synthetic]
+    ranks = {}
+    for protocol, alike in grouped(real, lambda board: board.cell.protocol).items():
+        scores = {
+            corpus: {recipe(row): round(row.uar.value, 9) for row in largest.ranked}
+            for corpus, (largest, *_) in grouped(alike, lambda b: b.cell.corpus.name).items()
+        }
+        common = pd.DataFrame(scores).dropna()
+        if min(common.shape) > 1:
+            ranks[protocol] = common.rank(ascending=False)
+    return ranks
+
+
+def table_of(boards: Sequence[Board]) -> pd.DataFrame:
+    mean_ranks = {name: ranks.mean(axis=1) for name, ranks in ranks_across(boards).items()}
+    records = []
+    for number, board in enumerate(boards, start=1):
+        counted = board.is_plain and not board.cell.corpus.synthetic
+        means = mean_ranks.get(board.cell.protocol, {}) if counted else {}
+        for row in board.ranked:
+            standing = {"rank": board.rank(row), "mean_rank": means.get(recipe(row))}
+            records.append(_record(row) | standing | {"board": number, "tied": row in board.tied})
+        records += [_record(row) | {"board": number, "tied": False} for row in board.sweep]
+    kinds = {"rank": "Int64", "n_speakers": "Int64", "mean_rank": float, "speed": float}
+    return pd.DataFrame(records, columns=COLUMNS).astype(kinds)
+
+
+def _record(row: Row) -> dict[str, Any]:
+    cell, clips, seeds = row.cell, row.tested.clips, row.uar.by_seed
+    names = ("protocol", "ptm", "layer", "head", "target", "condition", "sweep", "speakers_apart")
+    record = {name: getattr(cell, name) for name in names}
+    by_fold = row.tally(row.folds)
+    for name, score in row.scores.items():
+        record[name], record[f"{name}_low"] = score.value, score.low
+        record[f"{name}_high"] = score.high
+        record[f"{name}_folds"] = float(np.nanmean(metrics.METRICS[name](by_fold)))
+    return record | {
+        "corpus": cell.corpus.name,
+        "synthetic": any(c and c.synthetic for c in (cell.corpus, cell.train_corpus)),
+        "n_clips": len(clips),
+        "n_skipped": cell.corpus.n_skipped,
+        "n_speakers": clips["speaker"].nunique() if "speaker" in clips else None,
+        "n_classes": len(cell.classes),
+        "n_folds": len(cell.runs[0]),
+        "n_seeds": len(seeds),
+        "uar_seed_sd": seeds.std(ddof=1) if len(seeds) > 1 else np.nan,
+        "resampled": row.tested.units.kind,
+        "extractor_parameters": row.parameters,
+        "head_parameters": row.head_parameters,
+        "width": sum(model.width for model in cell.models),
+        "speed": row.speed,
+    }

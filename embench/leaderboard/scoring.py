@@ -1,0 +1,124 @@
+"""The scorer: the one place where predictions meet the labels of the test clips."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from embench import metrics
+from embench.errors import UserError
+from embench.results import Cell, Results, Run
+from embench.types import Array
+from embench.uncertainty import Score, Units, estimate, units_of
+
+
+@dataclass(frozen=True, eq=False)
+class Tested:
+    """The clips that some cells were tested on, in the order of the corpus."""
+
+    clips: pd.DataFrame  # indexed by row of the corpus
+    truth: Array
+    speakers: Array | None  # codes; None when unknown, or when the speaker is what is predicted
+    units: Units
+
+    def units_within(self, chosen: Array) -> Units:
+        speakers = None if self.speakers is None else self.speakers[chosen]
+        return units_of(speakers, len(chosen))
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """A cell with its predictions."""
+
+    cell: Cell
+    tested: Tested
+    predictions: Array  # seeds x clips
+    folds: Array  # the fold that tested each clip
+    details: Sequence[Mapping[str, Any]]  # of each run
+
+    @property
+    def name(self) -> str:
+        return row_name(self.cell.ptm, self.cell.layer, self.cell.head)
+
+    @cached_property
+    def scores(self) -> dict[str, Score]:
+        counts = self.tally(self.tested.units.codes)
+        return {name: estimate(metric, counts) for name, metric in metrics.METRICS.items()}
+
+    @property
+    def uar(self) -> Score:
+        return self.scores["uar"]
+
+    @property
+    def parameters(self) -> int:
+        return sum(model.parameters for model in self.cell.models)
+
+    @property
+    def head_parameters(self) -> int:
+        return max(run.get("head_parameters") or 0 for run in self.details)
+
+    @property
+    def speed(self) -> float | None:
+        """Seconds of audio a second, through all its inputs."""
+        speeds = [model.speed for model in self.cell.models if model.speed]
+        return 1 / sum(1 / s for s in speeds) if len(speeds) == len(self.cell.models) else None
+
+    @property
+    def fine_tuned(self) -> bool:
+        return any(model.features is None for model in self.cell.models)
+
+    def tally(self, groups: Array, chosen: Array | slice = slice(None)) -> metrics.Tally:
+        """Count the chosen clips; `groups` has an entry for each of those."""
+        truth, predictions = self.tested.truth[chosen], self.predictions[:, chosen]
+        return metrics.tally(truth, predictions, len(self.cell.classes), groups)
+
+
+def row_name(ptm: str, layer: str, head: str) -> str:
+    layers = {"last": "", "best": " (best layer)", "all": " (all layers)"}
+    return f"{ptm}{layers.get(layer, f' (layer {layer})')} with {head}"
+
+
+def stored_run(results: Results, cell: Cell, key: str) -> Run:
+    run = results.run(key)
+    if run is None:
+        raise UserError(
+            f"A run of {cell.ptm} with {cell.head} on {cell.corpus.name} is missing or damaged. "
+            f"Make it again with: {cell.command}"
+        )
+    return run
+
+
+def score_cells(results: Results, cells: Sequence[Cell]) -> list[Row]:
+    corpora = {cell.corpus.clips: cell.corpus for cell in cells}
+    tables = {key: results.clips(corpus) for key, corpus in corpora.items()}
+    tested: dict[tuple[Any, ...], Tested] = {}
+    rows = []
+    for cell in cells:
+        predictions, details = [], []
+        for keys in cell.runs:
+            runs = [stored_run(results, cell, key) for key in keys]
+            numbers = np.concatenate([run.rows for run in runs])
+            order = np.argsort(numbers)
+            guesses = np.concatenate([run.probabilities.argmax(axis=1) for run in runs])
+            predictions.append(guesses[order].astype(np.int32))
+            details += [run.details for run in runs]
+        folds = np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs])[order]
+        key = (cell.corpus.clips, cell.folds, cell.target, tuple(cell.classes))
+        if key not in tested:
+            tested[key] = _tested(cell, tables[cell.corpus.clips].iloc[numbers[order]])
+        rows.append(Row(cell, tested[key], np.stack(predictions), folds, details))
+    return rows
+
+
+def _tested(cell: Cell, clips: pd.DataFrame) -> Tested:
+    truth = pd.Index(cell.classes).get_indexer(clips[cell.target])
+    speakers = None
+    if "speaker" in clips and cell.target != "speaker":
+        # Clips with no speaker count as one speaker, which errs towards a wider interval.
+        speakers = pd.factorize(clips["speaker"].fillna(""), sort=True)[0]
+    return Tested(clips, truth, speakers, units_of(speakers, len(clips)))
