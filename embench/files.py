@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import platformdirs
+
+from embench.errors import UserError
+from embench.messages import say, size
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -44,3 +48,30 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Be the only process at work in a folder of the cache. The lock dies with its process."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder.with_name(f"{folder.name}.lock"))
+    try:
+        lock.acquire(timeout=2)
+    except Timeout:
+        say("Waiting for another command that is filling the same part of the cache.")
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_room(n_bytes: float, purpose: str) -> None:
+    cache_root().mkdir(parents=True, exist_ok=True)
+    free = shutil.disk_usage(cache_root()).free
+    if n_bytes > free:
+        raise UserError(
+            f"{purpose} would take {size(n_bytes)}, but the disk of {cache_root()} has "
+            f"{size(free)} free. Run `embench cache prune`, or set EMBENCH_CACHE to a larger disk."
+        )

@@ -29,3 +29,8 @@ def file_digest(path: Path) -> str:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
         write_json(note, digest)
     return digest
+
+
+def folder_digests(folder: Path) -> dict[str, str]:
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): file_digest(path) for path in files}

@@ -89,6 +89,7 @@ class Encoder:
     """
 
     parameters: int = 0
+    batch_seconds: float = 60.0  # of audio in one call; a crash loses the call in hand
 
     def layers(self, wave: Array) -> Array:
         """`layers x frames x width`."""

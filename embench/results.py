@@ -134,9 +134,6 @@ class Results:
     def write_cell(self, cell: Cell) -> None:
         self._write_record("cells", cell.slot, asdict(cell))
 
-    def remove_cell(self, slot: str) -> None:
-        (self.runs / "cells" / f"{slot}.json").unlink(missing_ok=True)
-
     def cells(self) -> list[Cell]:
         """Every stored cell, outdated ones too; `freshness.current_cells` leaves those out."""
         cells = []

@@ -16,6 +16,7 @@ settings.load_profile("quick")
 def session_cache(tmp_path_factory):
     """No test touches the user's cache. Tests share this one unless they ask for `cache`."""
     os.environ["EMBENCH_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
 @pytest.fixture

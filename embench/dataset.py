@@ -1,0 +1,117 @@
+"""A corpus whose recordings have been read: each clip has a digest, or a problem."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from embench import corpora, places
+from embench.errors import UserError
+from embench.messages import say
+from embench.results import CorpusRecord, Results
+from embench.scan import scan
+from embench.types import Array, Clip, Corpus, CorpusOptions
+
+
+@dataclass(frozen=True, eq=False)
+class Recordings:
+    """The rows of a table with `file`, `path` and perhaps `start` and `end`, once scanned."""
+
+    table: pd.DataFrame
+
+    @cached_property
+    def _scanned(self) -> pd.DataFrame:
+        return scan(self.table)
+
+    @cached_property
+    def digests(self) -> list[str]:
+        """Empty for an unreadable clip."""
+        return self._scanned["digest"].where(self._scanned["problem"] == "", "").tolist()
+
+    @cached_property
+    def good(self) -> Array:
+        return np.flatnonzero([bool(digest) for digest in self.digests])
+
+    @cached_property
+    def clips(self) -> dict[int, Clip]:
+        """The readable clips by row."""
+
+        def times(column: str) -> list[float | None]:
+            if column not in self.table:
+                return [None] * len(self.table)
+            return [None if pd.isna(time) else float(time) for time in self.table[column]]
+
+        seconds = self._scanned["seconds"].tolist()
+        columns = self.table["path"].tolist(), self.digests, seconds, times("start"), times("end")
+        return {
+            row: Clip(Path(path), digest, length, start, end)
+            for row, (path, digest, length, start, end) in enumerate(zip(*columns, strict=True))
+            if digest
+        }
+
+    def problems(self) -> list[str]:
+        pairs = zip(self.table["file"], self._scanned["problem"], strict=True)
+        return [f"{file}: {problem}" for file, problem in pairs if problem]
+
+    def refuse_bad(self, skip_bad: bool) -> None:
+        if not (problems := self.problems()):
+            return
+        listed = f"{len(problems)} of {len(self.table)} clips cannot be read:\n  "
+        listed += "\n  ".join(problems)
+        if not self.clips:
+            raise UserError(f"{listed}\nReplace them with whole recordings.")
+        if not skip_bad:
+            raise UserError(f"{listed}\nReplace or remove them, or leave them out with --skip-bad.")
+        say(f"{listed}\nThey are left out.")
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Recordings):
+    corpus: Corpus
+    spec: str
+    options: CorpusOptions
+
+    @classmethod
+    def open(cls, spec: str, options: CorpusOptions) -> Dataset:
+        corpus = corpora.load(spec, options)
+        return cls(corpus.table, corpus, corpora.absolute(spec), options)
+
+    @property
+    def name(self) -> str:
+        return self.corpus.name
+
+    @cached_property
+    def stored(self) -> pd.DataFrame:
+        """The readable clips, as a results folder holds them."""
+        table = self.table.drop(columns=["path", "start", "end"], errors="ignore")
+        table = table.assign(digest=self.digests, seconds=self._scanned["seconds"])
+        return table.iloc[self.good].reset_index(drop=True)
+
+    @cached_property
+    def key(self) -> str:
+        return hashlib.sha256(self.stored.to_json(orient="split").encode()).hexdigest()[:32]
+
+    @cached_property
+    def record(self) -> CorpusRecord:
+        corpus = self.corpus
+        return CorpusRecord(
+            name=corpus.name,
+            source=places.remember(self.spec),
+            options=asdict(self.options),
+            clips=self.key,
+            n_skipped=len(self.table) - len(self.good),
+            licence=corpus.licence,
+            citation=corpus.citation,
+            synthetic=corpus.synthetic,
+            notes=corpus.notes,
+        )
+
+    def note_in(self, results: Results) -> None:
+        """From now on, rows that were scored on another state of this corpus are outdated."""
+        results.write_clips(self.key, self.stored)
+        results.note("corpora", self.name, asdict(self.record))

@@ -1,0 +1,52 @@
+"""Where corpora, weights and fold files lie on this machine.
+
+Results folders get shared, so they hold a token for each path. The paths stay in the user's state
+folder, and not in the cache, since nothing could compute them again.
+"""
+
+from pathlib import Path
+
+import platformdirs
+
+from embench import corpora
+from embench.errors import UserError
+from embench.files import read_json, write_json
+from embench.identity import digest_of
+from embench.results import CorpusRecord
+from embench.types import Corpus, CorpusOptions
+
+_PREFIX = "place-"
+
+
+def _note(token: str) -> Path:
+    return platformdirs.user_state_path("embench") / "places" / f"{Path(token).name}.json"
+
+
+def remember(spec: str) -> str:
+    """A token for a corpus or model as the user named it; a plain name stands for itself."""
+    if not any(mark in spec for mark in ("=/", ":/", "\\")) and not spec.startswith("/"):
+        return spec
+    token = _PREFIX + digest_of(spec)
+    if read_json(_note(token)) != spec:
+        write_json(_note(token), spec)
+    return token
+
+
+def is_path(token: str) -> bool:
+    return token.startswith(_PREFIX)
+
+
+def recall(token: str) -> str | None:
+    spec: str | None = read_json(_note(token)) if is_path(token) else token
+    return spec
+
+
+def corpus(record: CorpusRecord) -> Corpus | None:
+    """The corpus as it is now, or None when it is not on this machine."""
+    spec = recall(record.source)
+    try:
+        if spec and corpora.is_at_hand(spec):
+            return corpora.load(spec, CorpusOptions(**record.options))
+    except UserError:
+        pass
+    return None

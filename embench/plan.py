@@ -1,0 +1,164 @@
+"""Cuts a corpus into the parts that extractors and heads see. No part holds a test label."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from embench import conditions
+from embench.dataset import Dataset
+from embench.errors import UserError, unknown_name
+from embench.identity import digest_of
+from embench.messages import say
+from embench.results import EMOTION
+from embench.splits import inner_folds, make_folds
+from embench.types import CLEAN, Array, Clip, Fold, Lesson
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One fold."""
+
+    train: Sequence[Clip]
+    classes: Array  # of each training clip, as a position in the plan's classes
+    speakers: Array | None  # of each training clip
+    speakers_apart: bool
+    test: Sequence[Clip]
+    rows: Array  # of the test clips, among the corpus's readable clips
+
+    @cached_property
+    def present(self) -> Array:
+        """The classes that can be learnt from this part."""
+        return np.unique(self.classes)
+
+    @cached_property
+    def labels(self) -> Array:
+        return np.searchsorted(self.present, self.classes)
+
+    @cached_property
+    def splits(self) -> list[Fold]:
+        digests = [clip.digest for clip in self.train]
+        return inner_folds(digests, self.labels, self.speakers if self.speakers_apart else None)
+
+    @cached_property
+    def training_key(self) -> str:
+        speakers = None if self.speakers is None else self.speakers.tolist()
+        digests = [clip.digest for clip in self.train]
+        return digest_of([digests, self.classes.tolist(), speakers, self.speakers_apart])
+
+    @cached_property
+    def key(self) -> str:
+        return digest_of([self.training_key, [c.digest for c in self.test], self.rows.tolist()])
+
+    def lesson(self) -> Lesson:
+        """Without the head's validation clips, which a fine-tuned extractor would memorise."""
+        rows = self.splits[0].train
+        return Lesson([self.train[row] for row in rows], self.labels[rows], len(self.present))
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    dataset: Dataset
+    protocol: str
+    target: str
+    condition: str
+    classes: list[str]
+    parts: list[Part]
+    trained_on: Dataset | None = None
+
+    @cached_property
+    def key(self) -> str:
+        return digest_of([self.dataset.key, self.classes, [part.key for part in self.parts]])
+
+
+def _labelled(dataset: Dataset, target: str) -> Array:
+    """The rows that are readable and have a value for the target."""
+    columns = [c for c in dataset.stored.columns if c not in ("file", "digest", "seconds")]
+    if target not in columns:
+        raise unknown_name(f"column of {dataset.name}", target, columns)
+    return dataset.good[dataset.stored[target].fillna("").to_numpy() != ""]
+
+
+def _classes(values: Sequence[str], where: str) -> list[str]:
+    classes = sorted(set(values))
+    if len(classes) < 2:
+        raise UserError(f"{where} has fewer than two classes, so there is nothing to tell apart.")
+    return classes
+
+
+def _part(
+    source: Dataset,
+    train: Array,
+    dataset: Dataset,
+    test: Array,
+    classes: Sequence[str],
+    speakers_apart: bool,
+    target: str = EMOTION,
+    condition: str = CLEAN,
+) -> Part:
+    table = source.table.iloc[train]
+    _classes(table[target].tolist(), f"A training part of {source.name}")
+    tested = [dataset.clips[row] for row in test]
+    return Part(
+        train=[source.clips[row] for row in train],
+        classes=pd.Index(classes).get_indexer(table[target]),
+        speakers=pd.factorize(table["speaker"])[0] if "speaker" in table else None,
+        speakers_apart=speakers_apart,
+        test=tested if condition == CLEAN else [conditions.degraded(c, condition) for c in tested],
+        rows=np.searchsorted(dataset.good, test),
+    )
+
+
+def within(
+    dataset: Dataset,
+    protocol: str,
+    target: str = EMOTION,
+    condition: str = CLEAN,
+    max_folds: int | None = None,
+) -> Plan:
+    rows = _labelled(dataset, target)
+    classes = _classes(dataset.table[target].iloc[rows].tolist(), f"`{target}` in {dataset.name}")
+    digests = np.full(len(dataset.table), "", object)
+    digests[rows] = np.array(dataset.digests, object)[rows]
+    split = make_folds(protocol, dataset.corpus, digests.tolist(), target)
+    parts = [
+        _part(dataset, f.train, dataset, f.test, classes, split.speakers_apart, target, condition)
+        for f in split.folds[:max_folds]
+    ]
+    name = split.name if len(parts) == len(split.folds) else f"{split.name}[first={len(parts)}]"
+    return Plan(dataset, name, target, condition, classes, parts)
+
+
+def across(source: Dataset, dataset: Dataset, target: str, condition: str) -> Plan:
+    """Train on `source` and test on `dataset`, over the classes they share."""
+    train, test = _labelled(source, target), _labelled(dataset, target)
+    known, wanted = source.table[target].iloc[train], dataset.table[target].iloc[test]
+    where = f"What {source.name} and {dataset.name} share"
+    classes = _classes(list(set(known) & set(wanted)), where)
+    train, test = train[known.isin(classes).to_numpy()], test[wanted.isin(classes).to_numpy()]
+    tested = {dataset.digests[row] for row in test}
+    unseen = np.array([row for row in train if source.digests[row] not in tested], int)
+    if len(unseen) < len(train):
+        say(f"{len(train) - len(unseen)} clips of {source.name} are tested, so they do not train.")
+    apart = _are_other_speakers(source, dataset)
+    part = _part(source, unseen, dataset, test, classes, apart, target, condition)
+    return Plan(dataset, f"train={source.name}", target, condition, classes, [part], source)
+
+
+def _are_other_speakers(one: Dataset, other: Dataset) -> bool:
+    if "speaker" not in one.table or "speaker" not in other.table:
+        return False
+    # Two published corpora may both have a speaker 03; in a user's two tables it is one person.
+    is_published = bool(one.corpus.citation or other.corpus.citation)
+    return is_published or set(one.table["speaker"]).isdisjoint(other.table["speaker"])
+
+
+def whole(dataset: Dataset) -> Plan:
+    """Every clip trains, for a model that will predict."""
+    classes = _classes(dataset.stored[EMOTION].tolist(), dataset.name)
+    part = _part(dataset, dataset.good, dataset, dataset.good[:0], classes, True)
+    return Plan(dataset, "all", EMOTION, CLEAN, classes, [part])

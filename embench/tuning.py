@@ -1,0 +1,67 @@
+"""Fits a trainable extractor once for each lesson, and keeps its weights in the cache."""
+
+import shutil
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+from embench.executors import Workers
+from embench.files import cache_root, locked, read_json, require_room, write_json
+from embench.identity import digest_of, file_digest, folder_digests
+from embench.messages import duration, progress, say, size
+from embench.plugin import Extractor, Trainable
+from embench.types import Lesson
+
+FORMAT = 1
+_FRAMES_A_SECOND = 50
+
+
+def _folder(model: Trainable, lesson: Lesson) -> Path:
+    """Keyed by the clips and labels, so one fold's weights can never be served for another."""
+    taught = [[clip.digest for clip in lesson.clips], lesson.labels.tolist(), lesson.n_classes]
+    return cache_root() / "tuned" / digest_of([FORMAT, model.identity(), taught])
+
+
+def _is_done(folder: Path) -> bool:
+    files = (read_json(folder / "about.json") or {}).get("files")
+    fit = folder / "fit"
+    return bool(files) and all(
+        (fit / name).is_file() and file_digest(fit / name) == files[name] for name in files
+    )
+
+
+def _fit(model: Trainable, lesson: Lesson, folder: Path) -> None:
+    with locked(folder):
+        if _is_done(folder):
+            return
+        if (read_json(folder / "about.json") or {}).get("files"):
+            shutil.rmtree(folder)  # finished once, and damaged since
+        about = {"format": FORMAT, "name": model.request.name, "identity": model.identity()}
+        write_json(folder / "about.json", about)
+        (folder / "fit").mkdir(exist_ok=True)
+        model.fit(lesson, folder / "fit")
+        write_json(folder / "about.json", about | {"files": folder_digests(folder / "fit")})
+
+
+def tune(
+    model: Trainable, lessons: Sequence[Lesson], audio_seconds: float, workers: Workers
+) -> list[Extractor]:
+    """One extractor for each lesson. Each will extract `audio_seconds` of audio."""
+    folders = [_folder(model, lesson) for lesson in lessons]
+    todo = [i for i, folder in enumerate(folders) if not _is_done(folder)]
+    if todo:
+        name = model.request.name
+        one = model.estimate(lessons[todo[0]])
+        weights = len(todo) * one.weight_bytes
+        frames = len(todo) * audio_seconds * _FRAMES_A_SECOND * one.width * 4
+        say(
+            f"Fine-tuning {name} {len(todo)} time(s) takes up to {duration(len(todo) * one.seconds)}"
+            f" and {size(weights)} of disk, and {size(frames)} more if a head reads frames."
+        )
+        require_room(weights, f"The tuned weights of {name}")
+        with progress(f"Fine-tuning {name}", len(todo)) as advance:
+            for _ in workers.run_models([partial(_fit, model, lessons[i], folders[i]) for i in todo]):
+                advance(1)
+    for folder in folders:
+        folder.touch()  # `cache prune` goes by the last use
+    return [model.restore(folder / "fit") for folder in folders]
