@@ -77,20 +77,22 @@ class Cnn1d(Head):
     ) -> tuple[list[Array], dict[str, Any]]:
         """The weights of the epoch with the lowest validation loss, and how training went."""
         settings, labels, split = self.settings, training.labels, training.splits[0]
-        importance = probe.class_weights(labels) if settings.balanced else np.ones(len(labels))
+        targets = np.eye(training.n_classes)[labels]
+        if settings.balanced:
+            targets *= probe.class_weights(labels)[:, None]
         random = np.random.default_rng(training.seed)
         network.reset(random)
-        run_epoch = network.trainer(inputs, labels, importance, settings.batch_size)
+        run_epoch = network.trainer(inputs, targets, settings.batch_size)
         validation = [features[split.test] for features in inputs]
         # No epoch can learn a class that only the validation clips have.
-        judged = importance[split.test] * np.isin(labels[split.test], labels[split.train])
+        judged = targets[split.test] * targets[split.train].any(axis=0)
 
         rate, best_loss, best_epoch, weights = settings.learning_rate, np.inf, 0, []
         for epoch in range(1, settings.epochs + 1):
             run_epoch(random.permutation(split.train), rate)
             log_probabilities, _ = network.outputs(validation)
-            loss = -judged @ log_probabilities[np.arange(len(judged)), labels[split.test]]
-            if loss < best_loss or (loss == 0 and not judged.any()):
+            loss = -np.sum(judged * log_probabilities)
+            if loss < best_loss or not judged.any():
                 best_loss, best_epoch, weights = loss, epoch, network.model.get_weights()
             elif epoch - best_epoch >= settings.patience:
                 break

@@ -29,6 +29,23 @@ class Shape:
     dense: tuple[int, ...]
 
 
+@tf.custom_gradient
+def _product(x: Tensor, kernel: Tensor) -> tuple[Tensor, Callable[[Tensor], Any]]:
+    def gradients(upstream: Tensor) -> tuple[Tensor, Tensor]:
+        by_x = tf.transpose(tf.matmul(kernel, upstream, transpose_b=True))
+        return by_x, tf.matmul(x, upstream, transpose_a=True)
+
+    return x @ kernel, gradients
+
+
+class WideDense(keras.layers.Dense):
+    """A dense layer whose gradient transposes the batch, which is far smaller than its kernel."""
+
+    def call(self, inputs: Tensor) -> Tensor:
+        product = _product(inputs, tf.convert_to_tensor(self.kernel))
+        return self.activation(tf.nn.bias_add(product, self.bias))
+
+
 def build_model(shape: Shape) -> Any:
     """The paper's model. It gives logits, and the vector from before its last layer."""
     layers = keras.layers
@@ -43,7 +60,8 @@ def build_model(shape: Shape) -> Any:
         x = layers.MaxPooling1D(shape.pool, padding="same", dtype="float32")(x)
         branches.append(layers.Flatten(dtype="float32")(x))
     x = layers.Concatenate(dtype="float32")(branches) if len(branches) > 1 else branches[0]
-    for units in shape.dense:
+    x = WideDense(shape.dense[0], activation="relu", **common)(x)
+    for units in shape.dense[1:]:
         x = layers.Dense(units, activation="relu", **common)(x)
     return keras.Model(inputs, [layers.Dense(shape.n_classes, **common)(x), x])
 
@@ -93,16 +111,15 @@ class Network:
     """A model with its optimiser and traced steps, which folds and seeds of one shape share."""
 
     def __init__(self, shape: Shape) -> None:
-        self.shape = shape
         self.model = build_model(shape)
         self.variables = [weight.value for weight in self.model.trainable_weights]
         self.optimiser = RAdam(self.variables)
         inputs = [tf.TensorSpec((None, width)) for width in shape.widths]
-        rows, values = tf.TensorSpec([None], tf.int32), tf.TensorSpec([None])
+        targets, order = tf.TensorSpec((None, shape.n_classes)), tf.TensorSpec([None], tf.int32)
         scalars = [tf.TensorSpec([], tf.int32), tf.TensorSpec([])]
         self._traced_outputs = tf.function(self._outputs, input_signature=[inputs], autograph=False)
         self._traced_epoch = tf.function(
-            self._epoch, input_signature=[inputs, rows, values, rows, *scalars], autograph=False
+            self._epoch, input_signature=[inputs, targets, order, *scalars], autograph=False
         )
 
     def reset(self, random: np.random.Generator) -> None:
@@ -115,14 +132,10 @@ class Network:
         self.optimiser.reset()
 
     def trainer(
-        self, inputs: Sequence[Array], labels: Array, importance: Array, batch_size: int
+        self, inputs: Sequence[Array], targets: Array, batch_size: int
     ) -> Callable[[Array, float], None]:
         """A function that trains for one epoch, on rows in a given order and at a given rate."""
-        data = (
-            [tf.constant(features) for features in inputs],
-            tf.constant(labels, tf.int32),
-            tf.constant(importance, tf.float32),
-        )
+        data = [tf.constant(features) for features in inputs], tf.constant(targets, tf.float32)
         return lambda rows, rate: self._traced_epoch(*data, rows.astype(np.int32), batch_size, rate)
 
     def outputs(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
@@ -134,27 +147,17 @@ class Network:
         log_probabilities, vectors = map(np.concatenate, zip(*batches, strict=True))
         return log_probabilities, vectors
 
-    def _forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        return self.model([features[:, :, None] for features in inputs])
-
     def _outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        logits, vectors = self._forward(inputs)
+        logits, vectors = self.model([features[:, :, None] for features in inputs])
         return tf.nn.log_softmax(logits), vectors
 
     def _epoch(
-        self,
-        inputs: Sequence[Tensor],
-        labels: Tensor,
-        importance: Tensor,
-        order: Tensor,
-        batch_size: Tensor,
-        rate: Tensor,
+        self, inputs: list[Tensor], targets: Tensor, order: Tensor, batch_size: Tensor, rate: Tensor
     ) -> None:
         def step(start: Tensor) -> list[Tensor]:
             rows = order[start : start + batch_size]
-            logits, _ = self._forward([tf.gather(features, rows) for features in inputs])
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(tf.gather(labels, rows), logits)
-            loss = tf.reduce_mean(losses * tf.gather(importance, rows))
+            log_probabilities, _ = self._outputs([tf.gather(features, rows) for features in inputs])
+            loss = -tf.reduce_mean(tf.reduce_sum(tf.gather(targets, rows) * log_probabilities, 1))
             self.optimiser.step(tf.gradients(loss, self.variables), rate)
             return [start + batch_size]
 

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import functools
 import os
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from unittest import mock
 
 from embench.errors import UserError
+from embench.messages import say
 from embench.types import Device
+
+__all__ = ["device_name", "keras", "tf"]
 
 
 @contextmanager
 def _no_native_logs() -> Iterator[None]:
-    """TensorFlow writes its first lines to the descriptor before it reads its log level."""
-    sys.stderr.flush()
+    """TensorFlow writes its first lines to the descriptor, whatever its log level."""
     kept = os.dup(2)
     try:
         with Path(os.devnull).open("w") as nowhere:
@@ -27,24 +28,38 @@ def _no_native_logs() -> Iterator[None]:
         os.close(kept)
 
 
+@contextmanager
+def _keras_on_tensorflow() -> Iterator[None]:
+    users = os.environ.get("KERAS_BACKEND")
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    try:
+        yield
+    finally:
+        del os.environ["KERAS_BACKEND"]
+        if users is not None:
+            os.environ["KERAS_BACKEND"] = users
+
+
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
-with _no_native_logs(), mock.patch.dict(os.environ, KERAS_BACKEND="tensorflow"):
+os.environ.setdefault("TF_CUDNN_DETERMINISTIC", "1")
+with _no_native_logs(), _keras_on_tensorflow():
     import keras
     import tensorflow as tf
 
-    _HAS_GPU = bool(tf.config.list_physical_devices("GPU"))
+    _HAS_GPU = bool(tf.config.list_logical_devices("GPU"))
 
 if keras.backend.backend() != "tensorflow":
     raise UserError(
-        f"cnn1d needs Keras on TensorFlow, but this process has loaded it on "
-        f"{keras.backend.backend()}. Use several workers, or import keras after running cnn1d."
+        "cnn1d needs Keras on TensorFlow, but this process has loaded Keras on "
+        f"{keras.backend.backend()}. Run cnn1d in a process of its own, as the commands do."
     )
 
 
+@functools.cache
 def device_name(device: Device) -> str:
-    """The CPU also stands in for a GPU that only PyTorch can use."""
-    return "/GPU:0" if device != "cpu" and _HAS_GPU else "/CPU:0"
-
-
-__all__ = ["device_name", "keras", "tf"]
+    if device != "cpu" and _HAS_GPU:
+        return "/GPU:0"
+    if device in ("cuda", "mps"):
+        say("TensorFlow finds no GPU that it can use, so cnn1d runs on the CPU.")
+    return "/CPU:0"
