@@ -1,1 +1,37 @@
 """Find which pre-trained speech model's embeddings recognise emotion best on a corpus."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from embench.api import check, extract, fit, predict, prepare, report, run_matrix
+    from embench.errors import Incomplete, UserError
+    from embench.fitted import FittedModel
+    from embench.transformer import Embedder
+
+__all__ = [
+    "Embedder",
+    "FittedModel",
+    "Incomplete",
+    "UserError",
+    "check",
+    "extract",
+    "fit",
+    "predict",
+    "prepare",
+    "report",
+    "run_matrix",
+]
+_HOMES = {
+    "Embedder": "transformer",
+    "FittedModel": "fitted",
+    "Incomplete": "errors",
+    "UserError": "errors",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that `embench --help` loads neither pandas nor NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'embench' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"embench.{_HOMES.get(name, 'api')}"), name)

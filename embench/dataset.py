@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +24,11 @@ class Recordings:
     """The rows of a table with `file`, `path` and perhaps `start` and `end`, once scanned."""
 
     table: pd.DataFrame
+
+    @staticmethod
+    def of_files(files: Sequence[Path]) -> Recordings:
+        paths = [file.absolute() for file in files]
+        return Recordings(pd.DataFrame({"file": list(map(str, files)), "path": paths}))
 
     @cached_property
     def _scanned(self) -> pd.DataFrame:
@@ -85,6 +91,10 @@ class Dataset(Recordings):
     def name(self) -> str:
         return self.corpus.name
 
+    @property
+    def shown(self) -> str:
+        return f"{self.name} (synthetic)" if self.corpus.synthetic else self.name
+
     @cached_property
     def stored(self) -> pd.DataFrame:
         """The readable clips, as a results folder holds them."""
@@ -110,6 +120,10 @@ class Dataset(Recordings):
             synthetic=corpus.synthetic,
             notes=corpus.notes,
         )
+
+    def claim_name(self, taken: dict[str, Dataset]) -> None:
+        if taken.setdefault(self.name, self).key != self.key:
+            raise UserError(f"Two corpora are named {self.name}. Give one as NAME=PATH.")
 
     def note_in(self, results: Results) -> None:
         """From now on, rows that were scored on another state of this corpus are outdated."""

@@ -56,7 +56,9 @@ def _extract(job: Job, workers: Workers) -> None:
         groups = list(batches(job.clips, lambda clip: clip.seconds, _JOB_SECONDS))
         # The first job checks the disk for all of them.
         later = [lengths[len(groups[0]) :], *[()] * (len(groups) - 1)]
-        jobs = [Job(extractor, job.key, job.layer, *pair) for pair in zip(groups, later, strict=True)]
+        jobs = [
+            Job(extractor, job.key, job.layer, *pair) for pair in zip(groups, later, strict=True)
+        ]
         for position in workers.run_models(jobs):
             advance(sum(clip.seconds for clip in groups[position]))
 

@@ -46,7 +46,7 @@ def read_json(path: Path) -> Any:
     """None for a missing or damaged file: callers make such records again."""
     try:
         return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
 
 

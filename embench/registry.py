@@ -50,6 +50,14 @@ def _parse(text: str) -> tuple[str, str, str, dict[str, str]]:
     return name, mark, argument, settings
 
 
+def names() -> list[str]:
+    return [name for kind in _GROUPS for name in _entries(kind)]
+
+
+def name_of(text: str) -> str:
+    return _parse(text)[0]
+
+
 def model(
     text: str, runtime: Runtime | None = None, language: str | None = None
 ) -> Extractor | Trainable:
@@ -92,7 +100,9 @@ def _with_path(text: str, change: Callable[[Path], object]) -> str:
 
 
 def _looks_like_folder(argument: str) -> bool:
-    return argument.startswith((".", "~")) or Path(argument).is_absolute() or Path(argument).is_dir()
+    return (
+        argument.startswith((".", "~")) or Path(argument).is_absolute() or Path(argument).is_dir()
+    )
 
 
 def absolute(text: str) -> str:

@@ -47,7 +47,9 @@ def check_protocol(protocol: str) -> None:
         raise unknown_name("protocol", protocol, examples)
 
 
-def make_folds(protocol: str, corpus: Corpus, digests: Sequence[str], target: str = "label") -> Split:
+def make_folds(
+    protocol: str, corpus: Corpus, digests: Sequence[str], target: str = "label"
+) -> Split:
     """Folds over the corpus's rows. A row whose digest is empty is in none."""
     check_protocol(protocol)
     everything = corpus.table.assign(digest=list(digests))

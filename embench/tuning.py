@@ -60,7 +60,9 @@ def tune(
         )
         require_room(weights, f"The tuned weights of {name}")
         with progress(f"Fine-tuning {name}", len(todo)) as advance:
-            for _ in workers.run_models([partial(_fit, model, lessons[i], folders[i]) for i in todo]):
+            for _ in workers.run_models(
+                [partial(_fit, model, lessons[i], folders[i]) for i in todo]
+            ):
                 advance(1)
     for folder in folders:
         folder.touch()  # `cache prune` goes by the last use

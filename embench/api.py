@@ -1,0 +1,194 @@
+"""The Python API, with a function for each command. The commands are thin over it.
+
+`**options` are the commands' options under the names that a matrix file gives them, such as
+`precision="fp32"`, `skip_bad=True` or `merge={"excited": "happy"}`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from embench import config, export, registry, splits
+from embench.dataset import Dataset
+from embench.embeddings import Embeddings
+from embench.encoding import unload
+from embench.errors import Incomplete, UserError, cause
+from embench.executors import start_workers
+from embench.freshness import current_cells
+from embench.inputs import Input, open_inputs
+from embench.leaderboard import leaderboard
+from embench.matrix import Matrix
+from embench.messages import say
+from embench.pairs import note_pair
+from embench.plan import Plan
+from embench.results import Results
+from embench.types import Device, Precision
+
+if TYPE_CHECKING:
+    from embench.checks import Findings
+    from embench.fitted import FittedModel
+
+PathLike = Path | str
+OneOrMore = PathLike | Sequence[PathLike]
+
+
+def _checked(**options: Any) -> config.Block:
+    block = config.block(options)
+    block.check()
+    return block
+
+
+def _extract_pairs(
+    block: config.Block, results: PathLike | None, workers: int | None, scheduler: str | None
+) -> Iterator[tuple[Dataset, list[Input], Plan | None]]:
+    """Whatever fails is raised at the end, once all else is in the cache."""
+    failures = []
+    seen: dict[str, Dataset] = {}
+    with start_workers(workers, scheduler) as pool:
+        for corpus in block.corpus:
+            try:
+                dataset = Dataset.open(corpus, block.corpus_options)
+                dataset.claim_name(seen)
+                for ptm in block.ptm if dataset.clips else ():
+                    try:
+                        inputs = open_inputs(block.models(ptm), dataset, block.runtime)
+                        folds = export.fill_cache(dataset, inputs, block.protocol[0], pool)
+                    except Exception as error:
+                        failures.append(cause(error))
+                        continue
+                    if results is not None:
+                        note_pair(Results(results), dataset, inputs)
+                    yield dataset, inputs, folds
+                dataset.refuse_bad(block.skip_bad)
+            except UserError as error:
+                failures.append(str(error))
+    if failures:
+        raise Incomplete(list(dict.fromkeys(failures)))
+
+
+def prepare(
+    ptm: OneOrMore,
+    corpus: OneOrMore,
+    *,
+    results: PathLike | None = "results",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> None:
+    """Fill the cache for every pair of model and corpus, and note the pairs for `run_matrix`."""
+    for _ in _extract_pairs(
+        _checked(ptm=ptm, corpus=corpus, **options), results, workers, scheduler
+    ):
+        unload()
+
+
+def extract(
+    ptm: PathLike,
+    corpus: PathLike,
+    layer: str | int = "last",
+    *,
+    results: PathLike | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> Embeddings:
+    """One model's embeddings of a corpus: `.files`, `.labels` and `.embeddings`."""
+    export.check_layer(str(layer))
+    block = _checked(ptm=ptm, corpus=corpus, **options)
+    if len(block.ptm) != 1 or len(block.corpus) != 1:
+        raise UserError("Embeddings are given for one model and one corpus. Ask for each apart.")
+    [pair] = _extract_pairs(block, results, workers, scheduler)
+    return export.embeddings(*pair, str(layer))
+
+
+def run_matrix(
+    matrix: PathLike | None = None,
+    *,
+    results: PathLike = "results",
+    workers: int | None = None,
+    scheduler: str | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Run a matrix and give the results folder's leaderboard.
+
+    When a cell fails the others finish, and `Incomplete` is raised with the leaderboard.
+    """
+    blocks = config.read_matrix(Path(matrix) if matrix else None, options)
+    folder = Results(results)
+    with start_workers(workers, scheduler) as pool:
+        work = Matrix(folder, pool)
+        work.run(blocks)
+    cells = current_cells(folder, work.datasets)
+    board = leaderboard(folder, cells) if cells else pd.DataFrame()
+    if work.failures:
+        raise Incomplete(work.failures, board)
+    return board
+
+
+def report(results: PathLike = "results", *, audio: bool = False) -> pd.DataFrame:
+    """Write the report into `results/report` and give the leaderboard."""
+    from embench.reporting import write_report
+
+    folder = Results(results)
+    cells = current_cells(folder)
+    if not cells:
+        raise UserError(f"{results} holds no current runs. Run `embench run-matrix` first.")
+    write_report(folder, cells, audio=audio)
+    return leaderboard(folder, cells)
+
+
+def check(corpus: PathLike, protocol: str = splits.DEFAULT, **options: Any) -> Findings:
+    """Read a corpus and list what would spoil its scores. No model runs."""
+    from embench import checks, corpora
+
+    block = _checked(protocol=protocol, **options)
+    return checks.check(corpora.load(str(corpus), block.corpus_options), protocol)
+
+
+def fit(
+    ptm: PathLike,
+    corpus: PathLike,
+    out: PathLike,
+    *,
+    head: str = "stack",
+    layer: str | int | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> FittedModel:
+    """Train on a whole corpus, and write all that prediction needs into the folder `out`."""
+    from embench import fitted
+
+    block = _checked(ptm=ptm, head=head, layer=layer, **options)
+    made = registry.head(block.with_settings(head), block.runtime)
+    if made.view == "layers":
+        layer = "all"
+    elif layer == "all":
+        raise UserError(f"{head} reads one layer. Choose `last`, `best` or a number, or use stack.")
+    elif layer is None:
+        layer = "last" if made.needs_classifier else "best"
+    fitted.check_destination(Path(out))
+    dataset = Dataset.open(str(corpus), block.corpus_options)
+    dataset.refuse_bad(block.skip_bad)
+    inputs = open_inputs(block.models(block.ptm[0]), dataset, block.runtime)
+    fitted.fit(dataset, inputs, made, str(layer), seed, Path(out))
+    say(f"Fitted on the {len(dataset.good)} clips of {dataset.shown}.")
+    return fitted.FittedModel.load(out, block.runtime.device)
+
+
+def predict(
+    model: PathLike,
+    audio: OneOrMore,
+    *,
+    window: float | None = None,
+    skip_bad: bool = False,
+    device: Device = "auto",
+    precision: Precision | None = None,
+) -> pd.DataFrame:
+    """Label recordings, or folders of them, with the model that `fit` wrote into a folder."""
+    from embench.fitted import FittedModel
+
+    return FittedModel.load(model, device, precision).predict(audio, window, skip_bad)

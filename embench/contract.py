@@ -1,0 +1,108 @@
+"""The tests that every plug-in should pass. Subclass one in a test file and set `name`:
+
+class TestMine(embench.contract.ExtractorContract):
+    name = "mine"
+"""
+
+import json
+import pickle
+from typing import Any
+
+import numpy as np
+
+from embench import corpora, registry
+from embench.plugin import Extractor, Head
+from embench.scan import scan
+from embench.splits import inner_folds
+from embench.synthetic import speech_like
+from embench.types import Array, Fitted, Runtime, Training, mean_and_std
+
+_CLASSES = 3
+
+
+class ExtractorContract:
+    name: str
+
+    def extractor(self) -> Extractor:
+        made = registry.model(self.name, Runtime("cpu", "fp32"))
+        assert isinstance(made, Extractor)
+        return made
+
+    def waves(self) -> list[Array]:
+        return [speech_like(seed, seconds) for seed, seconds in enumerate((0.7, 1.9, 1.2))]
+
+    def test_identity_is_stable_json_and_survives_the_trip_to_a_worker(self) -> None:
+        sent = pickle.loads(pickle.dumps(self.extractor()))
+        assert json.loads(json.dumps(sent.identity())) == self.extractor().identity()
+
+    def test_features_have_one_shape_and_do_not_depend_on_the_batch(self) -> None:
+        encoder, waves = self.extractor().load(), self.waves()
+        together = encoder.pooled(waves)
+        alone = np.concatenate([encoder.pooled([wave]) for wave in waves])
+        assert together.ndim == 4
+        assert (together.shape[0], together.shape[2]) == (len(waves), 2)
+        spread = np.linalg.norm(together - together.mean(axis=0))
+        assert spread > 0
+        assert np.linalg.norm(together - alone) < 1e-3 * spread
+
+    def test_frames_come_for_each_wave_with_one_width(self) -> None:
+        frames = self.extractor().load().frames(self.waves(), -1)
+        assert [clip.ndim for clip in frames] == [2, 2, 2]
+        assert len({clip.shape[1] for clip in frames}) == 1
+
+    def test_silence_of_the_shortest_length_is_finite(self) -> None:
+        extractor = self.extractor()
+        silence = np.zeros(extractor.min_samples, np.float32)
+        assert np.isfinite(extractor.load().pooled([silence])).all()
+
+
+class HeadContract:
+    name: str
+
+    def inputs(self, head: Head, labels: Array, seed: int) -> list[Any]:
+        """Clips whose class shifts a third of the features."""
+        frames = np.random.default_rng(seed).normal(size=(len(labels), 2, 8, 12))
+        frames += 2 * (np.arange(12) % _CLASSES == labels[:, None])[:, None, None]
+        frames = frames.astype(np.float32)
+        views = {"frames": frames[:, -1], "layers": mean_and_std(frames)}
+        return [views.get(head.view, frames[:, -1].mean(axis=1))]
+
+    def fit(self, head: Head, labels: Array, inputs: list[Any]) -> Fitted:
+        speakers = np.arange(len(labels)) // 15
+        splits = inner_folds([str(row) for row in range(len(labels))], labels, speakers)
+        return head.fit(Training(inputs, labels, _CLASSES, splits, speakers))
+
+    def test_it_learns_repeats_itself_and_judges_each_clip_alone(self) -> None:
+        head = pickle.loads(pickle.dumps(registry.head(self.name, Runtime("cpu"))))
+        labels = np.arange(150) % _CLASSES
+        train, test = self.inputs(head, labels, 0), self.inputs(head, labels[:30], 1)
+        fitted = self.fit(head, labels, train)
+        assert all(array.dtype.kind in "biuf" for array in fitted.arrays.values())
+        stored = Fitted(fitted.arrays, fitted.parameters, json.loads(json.dumps(fitted.details)))
+        probabilities = head.predict(stored, test).probabilities
+        assert probabilities.shape == (30, _CLASSES)
+        assert np.allclose(probabilities.sum(axis=1), 1, atol=1e-4)
+        assert np.mean(probabilities.argmax(axis=1) == labels[:30]) > 0.8
+        alone = head.predict(stored, [test[0][:1]]).probabilities
+        assert np.allclose(alone, probabilities[:1], atol=1e-4)
+        again = head.predict(self.fit(head, labels, train), test).probabilities
+        assert np.allclose(again, probabilities, atol=1e-5)
+
+    def test_shuffled_labels_score_at_chance(self) -> None:
+        head = registry.head(self.name, Runtime("cpu"))
+        truth = np.arange(450) % _CLASSES
+        shuffled = np.random.default_rng(0).permutation(truth)
+        fitted = self.fit(head, shuffled[:150], self.inputs(head, truth[:150], 0))
+        guesses = head.predict(fitted, self.inputs(head, truth[150:], 1)).probabilities.argmax(1)
+        assert abs(np.mean(guesses == shuffled[150:]) - 1 / _CLASSES) < 0.1
+
+
+class CorpusContract:
+    name: str  # `NAME`, or `NAME=PATH`
+
+    def test_it_loads_the_same_readable_clips_each_time(self) -> None:
+        table = corpora.load(self.name).table
+        assert table.equals(corpora.load(self.name).table)
+        assert table["file"].is_unique
+        assert table["label"].nunique() > 1
+        assert (scan(table)["problem"] == "").all()

@@ -1,0 +1,220 @@
+"""A model fitted on a whole corpus, in a folder that holds all that prediction needs."""
+
+from __future__ import annotations
+
+import math
+import shutil
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+from embench import corpora, evaluate, plan, registry
+from embench.dataset import Dataset, Recordings
+from embench.embeddings import Precomputed
+from embench.encoding import features_key
+from embench.errors import Incomplete, UserError
+from embench.evaluate import Feed
+from embench.executors import Workers
+from embench.extraction import ensure
+from embench.files import read_json, write_json
+from embench.identity import digest_of, folder_digests
+from embench.inputs import Input, check_fit, learner
+from embench.plugin import Extractor, Head, Request, Trainable
+from embench.types import Device, Fitted, Precision, Runtime
+
+FORMAT = 1
+_MANIFEST = "model.json"
+_SHORTEST_WINDOW = 0.1
+
+
+def check_destination(folder: Path) -> None:
+    is_ours = isinstance(manifest := read_json(folder / _MANIFEST), dict) and "embench" in manifest
+    if folder.exists() and not is_ours and any(folder.iterdir()):
+        raise UserError(f"{folder} holds other files. Give --out a new or empty folder.")
+
+
+def fit(
+    dataset: Dataset, inputs: Sequence[Input], head: Head, layer: str, seed: int, folder: Path
+) -> None:
+    check_fit(head, inputs, layer)
+    if any(isinstance(one.model, Precomputed) for one in inputs):
+        raise UserError("A file of embeddings cannot read new recordings. Give --ptm a model.")
+    whole, workers = plan.whole(dataset), Workers()
+    taught = learner(head, inputs, layer, whole, 0, workers)
+    feeds, _ = taught.choose_layers()
+    fitted = taught.fit(feeds, seed)
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.resolve().parent, prefix=".embench-") as scratch:
+        weights = Path(scratch) / "weights"
+        weights.mkdir()
+        arrays = {name: np.array(array, order="C") for name, array in fitted.arrays.items()}
+        (weights / "head.safetensors").write_bytes(safetensors.numpy.save(arrays))
+        described = [
+            _export(one, one.extractors(whole, workers)[0], feed, weights / f"input-{i}")
+            for i, (one, feed) in enumerate(zip(inputs, feeds, strict=True))
+        ]
+        files = folder_digests(weights)
+        manifest = {
+            "embench": FORMAT,
+            "weights": f"weights-{digest_of(files)[:12]}",
+            "files": files,
+            "classes": whole.classes,
+            "corpus": {
+                "name": dataset.name,
+                "clips": len(dataset.good),
+                "language": dataset.corpus.language,
+            },
+            "precision": head.request.runtime.precision,
+            "inputs": described,
+            "head": {
+                "name": head.request.name,
+                "identity": head.identity(),
+                "parameters": int(fitted.parameters),
+                "details": dict(fitted.details),
+            },
+            "versions": evaluate.versions(),
+        }
+        _install(weights, manifest, folder)
+
+
+def _export(one: Input, extractor: Extractor, feed: Feed, folder: Path) -> dict[str, Any]:
+    folder.mkdir()
+    extractor.export(folder)
+    is_exported = any(folder.iterdir())
+    return {
+        "label": one.label,
+        "name": one.model.request.name,
+        "argument": None if is_exported else one.model.request.argument,
+        "folder": folder.name if is_exported else None,
+        "identity": one.identity,
+        "n_layers": feed.n_layers,
+        "layer": feed.layer,
+    }
+
+
+def _install(weights: Path, manifest: dict[str, Any], folder: Path) -> None:
+    """The manifest is replaced in one step, so an earlier model stays whole until this one is."""
+    earlier = (read_json(folder / _MANIFEST) or {}).get("weights")
+    destination = folder / manifest["weights"]
+    shutil.rmtree(destination, ignore_errors=True)
+    shutil.move(weights, destination)
+    write_json(folder / _MANIFEST, manifest | {"check": digest_of(manifest)})
+    for path in folder.glob("weights-*"):
+        if path.name == earlier != destination.name:
+            shutil.rmtree(path)
+
+
+@dataclass(frozen=True, eq=False)
+class FittedModel:
+    classes: Sequence[str]
+    extractors: Sequence[Extractor]
+    feeds: Sequence[Feed]
+    head: Head
+    fitted: Fitted
+
+    @classmethod
+    def load(
+        cls, folder: Path | str, device: Device = "auto", precision: Precision | None = None
+    ) -> FittedModel:
+        manifest, weights = _read_manifest(Path(folder))
+        runtime = Runtime(device, precision or manifest["precision"])
+        language = manifest["corpus"]["language"]
+        extractors = [_restore(one, weights, runtime, language) for one in manifest["inputs"]]
+        feeds = [
+            Feed(features_key(extractor), one["n_layers"], one["layer"])
+            for extractor, one in zip(extractors, manifest["inputs"], strict=True)
+        ]
+        about = manifest["head"]
+        head = registry.plugin_class("head", about["name"])(
+            Request(about["name"], None, about["identity"]["settings"], runtime)
+        )
+        arrays = safetensors.numpy.load_file(weights / "head.safetensors")
+        fitted = Fitted(arrays, about["parameters"], about["details"])
+        return cls(manifest["classes"], extractors, feeds, head, fitted)
+
+    def predict(
+        self,
+        audio: Path | str | Sequence[Path | str],
+        window: float | None = None,
+        skip_bad: bool = False,
+    ) -> pd.DataFrame:
+        """`file`, `label` and each class's probability; with `window`, `start` and `end` too."""
+        whole = Recordings.of_files(_expand([audio] if isinstance(audio, Path | str) else audio))
+        if not whole.clips:
+            whole.refuse_bad(skip_bad)
+        recordings = whole if window is None else _windows(whole, window)
+        clips = list(recordings.clips.values())
+        for extractor, feed in zip(self.extractors, self.feeds, strict=True):
+            ensure(extractor, clips, feed.frame_layer if self.head.view == "frames" else None)
+        digests = [clip.digest for clip in clips]
+        probabilities = evaluate.predict(self.head, self.fitted, self.feeds, digests).probabilities
+        table = recordings.table.iloc[recordings.good].drop(columns="path").reset_index(drop=True)
+        table.insert(1, "label", np.array(self.classes)[probabilities.argmax(axis=1)])
+        table = pd.concat([table, pd.DataFrame(probabilities, columns=self.classes)], axis=1)
+        try:
+            whole.refuse_bad(skip_bad)
+            if recordings is not whole:
+                recordings.refuse_bad(skip_bad)
+        except UserError as error:
+            raise Incomplete([str(error)], table) from None
+        return table
+
+
+def _read_manifest(folder: Path) -> tuple[dict[str, Any], Path]:
+    manifest = read_json(folder / _MANIFEST) if folder.is_dir() else None
+    if not isinstance(manifest, dict) or "embench" not in manifest:
+        raise UserError(f"{folder} holds no {_MANIFEST}. Give the folder that `embench fit` wrote.")
+    if manifest["embench"] > FORMAT:
+        raise UserError(f"A newer embench fitted {folder}. Upgrade embench to use it.")
+    is_whole = manifest.pop("check", None) == digest_of(manifest)
+    weights = folder.resolve() / Path(manifest.get("weights", "")).name
+    if not (is_whole and manifest["files"].items() <= folder_digests(weights).items()):
+        raise UserError(f"The model in {folder} is damaged or incomplete. Copy or fit it again.")
+    return manifest, weights
+
+
+def _restore(
+    one: dict[str, Any], weights: Path, runtime: Runtime, language: str | None
+) -> Extractor:
+    folder = one["folder"] and weights / one["folder"]
+    argument = str(folder) if folder else one["argument"]
+    request = Request(one["name"], argument, one["identity"]["settings"], runtime, language)
+    model = registry.plugin_class("model", one["name"])(request)
+    if isinstance(model, Trainable):
+        return model.restore(folder)
+    if not folder and model.weights() != one["identity"]["weights"]:
+        raise UserError(
+            f"{one['label']} now has other weights than it was fitted on. Fit it again."
+        )
+    extractor: Extractor = model
+    return extractor
+
+
+def _expand(audio: Sequence[Path | str]) -> list[Path]:
+    files = []
+    for path in map(Path, audio):
+        found = corpora.audio_files(path) if path.is_dir() else [path]
+        if not found:
+            raise UserError(f"{path} holds no audio. Give recordings, or folders that hold some.")
+        files += found
+    if not files:
+        raise UserError("There is nothing to predict. Give recordings, or folders that hold some.")
+    return files
+
+
+def _windows(whole: Recordings, window: float) -> Recordings:
+    """A last piece under half a window joins the one before: it is too short to judge alone."""
+    if not _SHORTEST_WINDOW <= window < math.inf:
+        raise UserError(f"--window is in seconds, and at least {_SHORTEST_WINDOW}.")
+    rows = []
+    for row, clip in whole.clips.items():
+        starts = np.round(np.arange(max(1, round(clip.seconds / window))) * window, 6)
+        for start, end in zip(starts, [*starts[1:], clip.seconds], strict=True):
+            rows.append((whole.table["file"].iloc[row], clip.path, start, end))
+    return Recordings(pd.DataFrame(rows, columns=["file", "path", "start", "end"]))

@@ -1,0 +1,76 @@
+"""The pairs of model and corpus that a matrix covers: those it names, or those `extract` noted."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from embench import places
+from embench.config import Block
+from embench.dataset import Dataset
+from embench.errors import UserError
+from embench.inputs import Input, fused_label
+from embench.results import Results
+from embench.types import CorpusOptions, Runtime
+
+
+@dataclass(frozen=True)
+class Pair:
+    models: Sequence[str]
+    runtime: Runtime
+    corpus: str
+    options: CorpusOptions
+
+
+def note_pair(results: Results, dataset: Dataset, inputs: Sequence[Input]) -> None:
+    dataset.note_in(results)
+    for one in inputs:
+        one.note_in(results, dataset.name)
+    ptm = fused_label(inputs)
+    note = {
+        "corpus": dataset.name,
+        "ptm": ptm,
+        "models": [places.remember(one.spec) for one in inputs],
+        "runtime": asdict(inputs[0].model.request.runtime),
+    }
+    results.note("pairs", [dataset.name, ptm], note)
+
+
+def _recall(token: str, name: str, option: str) -> str:
+    spec = places.recall(token)
+    if spec is None:
+        raise UserError(f"{name} was extracted on another machine. Give its path with {option}.")
+    return spec
+
+
+def pairs(block: Block, results: Results) -> list[Pair]:
+    named_models = [(block.models(ptm), block.runtime) for ptm in block.ptm]
+    named_corpora = [(corpus, block.corpus_options) for corpus in block.corpus]
+    if named_models and named_corpora:
+        return [Pair(*model, *corpus) for corpus in named_corpora for model in named_models]
+    notes = sorted(results.notes("pairs"), key=lambda note: (note["corpus"], note["ptm"]))
+    if not notes:
+        raise UserError(
+            f"Nothing was extracted for {results.folder}. Run `embench extract --ptm mfcc --corpus "
+            "demo` with your own model and corpus first, or give both --ptm and --corpus."
+        )
+    corpus_notes = {note["name"]: note for note in results.notes("corpora")}
+
+    def noted_model(note: dict[str, Any]) -> tuple[list[str], Runtime]:
+        specs = [_recall(token, note["ptm"], "--ptm") for token in note["models"]]
+        chosen = block.model_dump(include={"device", "precision"}, exclude_none=True)
+        return list(map(block.with_settings, specs)), replace(Runtime(**note["runtime"]), **chosen)
+
+    def noted_corpus(name: str) -> tuple[str, CorpusOptions]:
+        if name not in corpus_notes:
+            raise UserError(f"The note of where {name} lies is damaged. Give it with --corpus.")
+        note = corpus_notes[name]
+        given = {key: value for key, value in asdict(block.corpus_options).items() if value}
+        return _recall(note["source"], name, "--corpus"), CorpusOptions(**note["options"] | given)
+
+    found = [
+        Pair(*model, *corpus)
+        for note in notes
+        for corpus in named_corpora or [noted_corpus(note["corpus"])]
+        for model in named_models or [noted_model(note)]
+    ]
+    return list({repr(pair): pair for pair in found}.values())
