@@ -1,0 +1,145 @@
+"""Reads a user's table of clips."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from embench.errors import UserError, unknown_name
+from embench.tables import NoHeader, header_key, read_table
+
+FILE_HEADERS = ("file", "path", "filename", "file_name", "filepath", "file_path", "wav", "audio")
+
+_HEADERS = {
+    "file": FILE_HEADERS,
+    "label": ("label", "emotion", "class", "emo"),
+    "speaker": ("speaker", "speaker_id", "speakerid", "actor", "actor_id", "actorid", "spk"),
+    "session": ("session", "session_id"),
+    "start": ("start", "start_time", "start_s", "start_(s)"),
+    "end": ("end", "end_time", "end_s", "end_(s)"),
+}
+# Later stages add columns with these names.
+_TAKEN = {*_HEADERS, "path", "digest", "seconds", "rate", "channels", "peak", "clipped", "problem"}
+_ABSOLUTE = r"/[^/\s]+/|[A-Za-z]:[\\/]|\\\\\w"
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:e[+-]?\d\d?)?|\.\d+)", re.I)
+_ROWS_SHOWN = 5
+
+
+def read_manifest(path: Path, chosen: Mapping[str, str]) -> pd.DataFrame:
+    """`path`, `label` and the other columns, indexed by row number. `chosen` is role -> header."""
+    known = [*_HEADERS["file"], *_HEADERS["label"], *chosen.values()]
+    try:
+        raw = read_table(path, known)
+    except NoHeader as error:
+        raise UserError(
+            f"{error} Head the columns `file` and `label`, or name yours with "
+            "--column file=HEADER --column label=HEADER."
+        ) from None
+    roles = _roles(path, list(raw.columns), chosen)
+    if raw.empty:
+        raise UserError(f"{path.name} has a header but no rows. Add a row per clip.")
+    table = pd.DataFrame({role: raw[header] for role, header in roles.items()})
+    unfilled = [role for role in table if role not in ("file", "label") and not table[role].any()]
+    table = table.drop(columns=unfilled)
+    for role in ("file", "label", "speaker", "session"):
+        if role in table:
+            empty = table[role][table[role] == ""]
+            refuse_rows(path, empty, f"{roles[role]!r} is empty", "Fill it in or remove the row.")
+    if "start" in table or "end" in table:
+        table["start"], table["end"] = _segments(path, table)
+    table["path"] = _locate(path, table.pop("file"))
+    for header in raw.columns.difference(list(roles.values()), sort=False):
+        if not raw[header].str.match(_ABSOLUTE).any():  # results get shared; paths stay here
+            name = header_key(header)
+            while name in _TAKEN or name in table:
+                name += "_column"
+            table[name] = raw[header]
+    return table
+
+
+def refuse_rows(path: Path, cells: pd.Series, cause: str, fix: str) -> None:
+    """Stop with the row numbers and values of the faulty `cells`, if there are any."""
+    if cells.empty:
+        return
+    shown = [
+        f"row {number}" + (f" ({value!r})" if value else "")
+        for number, value in cells.head(_ROWS_SHOWN).items()
+    ]
+    more = f" and {len(cells) - _ROWS_SHOWN:,} more" if len(cells) > _ROWS_SHOWN else ""
+    raise UserError(f"{path.name}, {', '.join(shown)}{more}: {cause}. {fix}")
+
+
+def _roles(path: Path, headers: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
+    roles = {}
+    for role, wanted in chosen.items():
+        if role not in _HEADERS:
+            raise unknown_name("role for --column", role, _HEADERS)
+        fitting = [header for header in headers if header_key(header) == header_key(wanted)]
+        if not fitting:
+            raise unknown_name(f"column of {path.name}", wanted, headers)
+        roles[role] = wanted if wanted in fitting else fitting[0]
+    free = [header for header in headers if header not in roles.values()]
+    for role, usual in _HEADERS.items():
+        if role in roles:
+            continue
+        fitting = [header for header in free if header_key(header) in usual]
+        if len(fitting) > 1:
+            raise UserError(
+                f"In {path.name}, {' and '.join(map(repr, fitting))} could each be the {role}. "
+                f"Choose one with --column {role}=HEADER."
+            )
+        if fitting:
+            roles[role] = fitting[0]
+        elif role in ("file", "label"):
+            raise UserError(
+                f"{path.name} has no {role} column among {', '.join(map(repr, headers))}. "
+                f"Name it with --column {role}=HEADER."
+            )
+    return roles
+
+
+def _segments(path: Path, table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    """Both times are NaN for a row that stands for a whole recording."""
+    times = []
+    for role in ("start", "end"):
+        if role not in table:
+            raise UserError(
+                f"{path.name} gives segments no {role}. Name that column with "
+                f"--column {role}=HEADER, or rename the other if the rows are whole recordings."
+            )
+        seconds = table[role].map(_seconds).astype(float)
+        unread = table[role][seconds.isna() & ((table["start"] != "") | (table["end"] != ""))]
+        refuse_rows(path, unread, f"the {role} is no time", "Give seconds, as 62.5 or 1:02.5.")
+        times.append(seconds)
+    start, end = times
+    refuse_rows(path, table["end"][end <= start], "the end is not after the start", "Correct it.")
+    return start, end
+
+
+def _seconds(text: str) -> float | None:
+    # A comma is a decimal mark: as thousands, it would put the time past most recordings.
+    match = _TIME.fullmatch(text.replace(",", "."))
+    if match is None:
+        return None
+    hours, minutes, seconds = (float(part or 0) for part in match.groups())
+    return round(3600 * hours + 60 * minutes + seconds, 6)
+
+
+def _locate(path: Path, files: pd.Series) -> pd.Series:
+    def find(text: str) -> Path | None:
+        slashed = text.replace("\\", "/")
+        # macOS and other systems store accented letters in different forms.
+        forms = (text, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD")))
+        for form in dict.fromkeys(forms):
+            place = os.path.join(path.parent, os.path.expanduser(form))  # noqa: PTH111, PTH118
+            if os.path.isfile(place):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+                return Path(os.path.realpath(place) if ".." in form.split("/") else place)
+        return None
+
+    paths = files.astype(object).map({text: find(text) for text in files.unique()})
+    fix = f"Give paths that are absolute or relative to {path.parent}."
+    refuse_rows(path, files[paths.isna()], "no such file", fix)
+    return paths

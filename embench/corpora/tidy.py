@@ -1,0 +1,143 @@
+"""Turns rows of clips, from any source, into a corpus's validated table."""
+
+import math
+import os
+import re
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+
+import pandas as pd
+
+from embench.corpora.folders import printable
+from embench.errors import UserError, unknown_name
+from embench.types import CorpusOptions
+
+_SEGMENT = re.compile(r"@[\d.]+-[\d.]+$")
+
+
+def tidy(
+    rows: pd.DataFrame, root: Path, source: str, options: CorpusOptions
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table, and notes on what was changed. Messages cite `source` and the index of `rows`."""
+    table = rows.copy()
+    for column in table.columns.difference(["path", "start", "end"]):
+        table[column] = table[column].fillna("").astype(str)
+    table["file"] = _names(table, root)
+    notes = _unify_spellings(table)
+    if options.speaker_pattern is not None:
+        table["speaker"] = _speakers(table["file"], options.speaker_pattern)
+        notes.append(f"Speakers come from the pattern {options.speaker_pattern} on file names.")
+    notes += _merge_and_drop(table, options)
+    notes += _drop_repeats(table, source)
+    first = ["file", "path", "label"]
+    return table[first + [column for column in table if column not in first]], notes
+
+
+def recording_of(file: str) -> str:
+    """A clip's name without a segment's times."""
+    return _SEGMENT.sub("", file)
+
+
+def _names(table: pd.DataFrame, root: Path) -> list[str]:
+    paths = [os.fspath(path) for path in table["path"]]
+    prefix = f"{root}{os.sep}"
+    if not all(path.startswith(prefix) for path in paths):
+        prefix = "".join(os.path.commonprefix(paths).rpartition(os.sep)[:2])  # noqa: RUF071
+    names = [printable(path.removeprefix(prefix)).replace(os.sep, "/") for path in paths]
+    if "start" not in table:
+        return names
+    return [
+        name if math.isnan(start) else f"{name}@{_time(start)}-{_time(end)}"
+        for name, start, end in zip(names, table["start"], table["end"], strict=True)
+    ]
+
+
+def _time(seconds: float) -> str:
+    return f"{seconds:.6f}".rstrip("0").removesuffix(".")
+
+
+def _class_key(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+
+
+def _unify_spellings(table: pd.DataFrame) -> list[str]:
+    """Labels that differ in case or spacing alone take their commonest spelling."""
+    counts = table["label"].value_counts()
+    spellings: dict[str, list[str]] = {}
+    for label in sorted(counts.index, key=lambda label: (-counts[label], label.swapcase())):
+        spellings.setdefault(_class_key(label), []).append(label)
+    names = {label: " ".join(same[0].split()) for same in spellings.values() for label in same}
+    table["label"] = table["label"].map(names)
+    return [f"{_quoted(same)} are one class." for same in spellings.values() if len(same) > 1]
+
+
+def _quoted(labels: Iterable[str]) -> str:
+    return " and ".join(f"'{label}'" for label in labels)
+
+
+def _speakers(files: pd.Series, pattern: str) -> list[str]:
+    try:
+        compiled = re.compile(pattern)
+    except re.error as error:
+        raise UserError(f"--speaker-pattern {pattern} is no regular expression: {error}.") from None
+    group = compiled.groupindex.get("speaker", min(compiled.groups, 1))
+    speakers = []
+    for file in map(recording_of, files):
+        match = compiled.search(file.rpartition("/")[2]) or compiled.search(file)
+        if match is None or not match[group]:
+            raise UserError(
+                f"--speaker-pattern {pattern} finds no speaker in {file}. "
+                "Give a pattern whose first group is the speaker, such as '^([^_]+)_'."
+            )
+        speakers.append(match[group])
+    return speakers
+
+
+def _merge_and_drop(table: pd.DataFrame, options: CorpusOptions) -> list[str]:
+    classes = {_class_key(label): label for label in table["label"].unique()}
+
+    def existing(label: str, option: str) -> str:
+        if _class_key(label) not in classes:
+            raise unknown_name(f"class for {option}", label, classes.values())
+        return classes[_class_key(label)]
+
+    merges = {existing(label, "--merge"): target for label, target in options.merge.items()}
+    for label, target in merges.items():
+        if not target.strip():
+            raise UserError(f"--merge {label}= names no class to join. Give --merge FROM=TO.")
+        merges[label] = classes.setdefault(_class_key(target), target.strip())
+    for label, target in merges.items():
+        if merges.get(target, target) != target:
+            raise UserError(
+                f"--merge sends '{label}' to '{target}', and that on to '{merges[target]}'. "
+                "Merge each class straight into its final one."
+            )
+    notes = [f"'{label}' is merged into '{target}'." for label, target in sorted(merges.items())]
+    merged = table["label"].replace(merges)
+    unwanted = pd.Series(False, index=table.index)
+    for label in sorted({existing(label, "--drop") for label in options.drop}):
+        members = (table["label"] == label) | (merged == label)
+        notes.append(f"'{label}' is dropped ({members.sum():,} clips).")
+        unwanted |= members
+    if unwanted.all():
+        raise UserError("--drop leaves no clips. Keep two classes or more.")
+    table["label"] = merged
+    table.drop(index=table.index[unwanted], inplace=True)
+    return notes
+
+
+def _drop_repeats(table: pd.DataFrame, source: str) -> list[str]:
+    repeated = table[table["file"].duplicated(keep=False)]
+    for column in table.columns.intersection(["label", "speaker"]):
+        distinct = repeated.drop_duplicates(["file", column])
+        torn = distinct[distinct["file"].duplicated(keep=False)]
+        if not torn.empty:
+            pair = torn[torn["file"] == torn["file"].iloc[0]].head(2)
+            raise UserError(
+                f"{source}, row {pair.index[0]} and row {pair.index[1]}: {pair['file'].iloc[0]} "
+                f"has two {column}s, {_quoted(pair[column])}. Keep one of the rows."
+            )
+    again = table.index[table["file"].duplicated()]
+    table.drop(index=again, inplace=True)
+    return [f"Rows that repeat another are left out: {len(again):,}."] if len(again) else []

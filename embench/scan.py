@@ -1,0 +1,124 @@
+"""Decodes each clip once, for its digest and its faults, and remembers the result."""
+
+import hashlib
+import json
+import math
+import os
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from embench.decoding import VERSION, BadAudio, open_sound
+from embench.files import atomic, cache_root
+from embench.identity import digest_of, stamp
+from embench.messages import progress
+
+_FULL_SCALE = 0.999
+_MAX_PEAK = 2.0**16  # some programs write floats on the 16-bit scale; beyond it models overflow
+_SAVE_EVERY_SECONDS = 30
+
+
+class Facts(NamedTuple):
+    digest: str = ""  # SHA-256 of the rate and the mono samples
+    seconds: float = 0.0
+    rate: int = 0
+    channels: int = 0
+    peak: float = 0.0  # 1 is full scale
+    clipped: float = 0.0  # the share of samples at full scale
+    problem: str = ""
+
+
+def scan(table: pd.DataFrame) -> pd.DataFrame:
+    """The `Facts` of each row's `path`, or of its segment from `start` to `end`."""
+    clips = list(zip(table["path"], _times(table, "start"), _times(table, "end"), strict=True))
+    notes = _Notes([os.fspath(path) for path in table["path"]])
+    facts: dict[int, Facts] = {}
+    unseen = []
+    for row, (path, start, end) in enumerate(clips):
+        key = f"{path}|{start}|{end}"
+        try:
+            state = stamp(path if isinstance(path, Path) else Path(path))
+        except OSError as error:
+            facts[row] = Facts(problem=f"cannot be opened: {error.strerror}")
+            continue
+        if noted := notes.get(key, state):
+            facts[row] = noted
+        else:
+            unseen.append((row, key, state))
+    if unseen:
+        with progress("Reading audio", len(unseen)) as advance:
+            for row, key, state in unseen:
+                path, start, end = clips[row]
+                facts[row] = _examine(Path(path), start, end)
+                if not facts[row].problem:  # the cause may pass, as with a lost network drive
+                    notes.put(key, state, facts[row])
+                advance(1)
+        notes.save()
+    rows = [facts[row] for row in range(len(clips))]
+    return pd.DataFrame(rows, columns=Facts._fields, index=table.index)
+
+
+def _times(table: pd.DataFrame, column: str) -> list[float | None]:
+    if column not in table:
+        return [None] * len(table)
+    return [None if math.isnan(value) else value for value in table[column].astype(float)]
+
+
+def _examine(path: Path, start: float | None, end: float | None) -> Facts:
+    samples, clipped, peak = 0, 0, 0.0
+    try:
+        with open_sound(path, start, end) as sound:
+            digest = hashlib.sha256(sound.rate.to_bytes(4, "little"))
+            for block in filter(len, sound.blocks):
+                loudest = float(max(block.max(), -block.min()))
+                if not math.isfinite(loudest):
+                    raise BadAudio("it holds NaN or infinite samples")
+                if loudest > _MAX_PEAK:
+                    raise BadAudio("it holds samples far beyond full scale")
+                if loudest >= _FULL_SCALE:
+                    clipped += int(np.count_nonzero(np.abs(block) >= _FULL_SCALE))
+                digest.update(block.data)
+                samples, peak = samples + len(block), max(peak, loudest)
+    except BadAudio as cause:
+        return Facts(problem=str(cause))
+    if not samples:
+        return Facts(problem="it holds no samples")
+    seconds = samples / sound.rate
+    return Facts(digest.hexdigest(), seconds, sound.rate, sound.channels, peak, clipped / samples)
+
+
+class _Notes:
+    """What earlier scans found under one folder. Losing a note costs only time."""
+
+    def __init__(self, paths: list[str]) -> None:
+        folder = os.path.commonprefix(paths).rpartition(os.sep)[0]  # noqa: RUF071
+        self._path = cache_root() / "notes" / "scans" / digest_of([VERSION, folder])
+        self._known = self._read()
+        self._new: dict[str, list[Any]] = {}
+        self._saved = time.monotonic()
+
+    def get(self, key: str, state: str) -> Facts | None:
+        noted = self._known.get(key)
+        return Facts(*noted[1:]) if noted and noted[0] == state else None
+
+    def put(self, key: str, state: str, facts: Facts) -> None:
+        self._new[key] = [state, *facts]
+        if time.monotonic() - self._saved > _SAVE_EVERY_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if self._new:
+            body = json.dumps(self._read() | self._new).encode()  # another process may have added
+            with atomic(self._path) as partial:
+                partial.write_bytes(hashlib.sha256(body).hexdigest().encode() + b"\n" + body)
+        self._new, self._saved = {}, time.monotonic()
+
+    def _read(self) -> dict[str, list[Any]]:
+        try:
+            checksum, _, body = self._path.read_bytes().partition(b"\n")
+        except FileNotFoundError:
+            return {}
+        return json.loads(body) if hashlib.sha256(body).hexdigest().encode() == checksum else {}
