@@ -1,0 +1,76 @@
+"""Attention within each clip of a packed batch: `frames x heads x size`, clip after clip."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from embench_backends.extractors.ops import on_onednn, product
+from embench_backends.extractors.packing import Packing
+
+_MANY_KEYS = 512  # from here on, a product for each head beats torch's fused kernel
+_QUERIES_AT_ONCE = 128  # their scores stay in the core's cache
+
+
+def attend(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    queries: Packing,
+    keys: Packing,
+    bias: tuple[Tensor, Tensor] | None = None,
+) -> Tensor:
+    """`bias` is WavLM's: a gate, `frames x heads`, on a table of `heads x longest x longest`."""
+    if query.device.type != "cpu":
+        return attend_padded(query, key, value, queries, keys, bias)
+    gates = bias[0].split(queries.lengths) if bias else None
+    clips = zip(
+        query.float().split(queries.lengths),
+        key.float().split(keys.lengths),
+        value.float().split(keys.lengths),
+        strict=True,
+    )
+    mixed = []
+    for clip, (q, k, v) in enumerate(clips):
+        added = (
+            gates[clip].T[..., None] * bias[1][:, : len(q), : len(k)] if bias and gates else None
+        )
+        mixed.append(_attend_in_clip(*(part.transpose(0, 1) for part in (q, k, v)), added))
+    return torch.cat([heads.transpose(0, 1).flatten(1) for heads in mixed])
+
+
+def _attend_in_clip(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:
+    if key.shape[1] < _MANY_KEYS or torch.is_grad_enabled() or not on_onednn(query):
+        mask = None if bias is None else bias[None]
+        return functional.scaled_dot_product_attention(query[None], key[None], value[None], mask)[0]
+    query = (query * query.shape[-1] ** -0.5).contiguous()
+    mixed = torch.empty_like(query)
+    pack = torch.ops.mkldnn._reorder_linear_weight
+    for head in range(len(query)):
+        keys = pack(key[head].contiguous(), _QUERIES_AT_ONCE)
+        values = pack(value[head].T.contiguous(), _QUERIES_AT_ONCE)
+        for start in range(0, query.shape[1], _QUERIES_AT_ONCE):
+            rows = head, slice(start, start + _QUERIES_AT_ONCE)
+            scores = product(query[rows], keys)
+            if bias is not None:
+                scores += bias[rows]
+            mixed[rows] = product(torch.softmax(scores, -1, out=scores), values)
+    return mixed
+
+
+def attend_padded(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    queries: Packing,
+    keys: Packing,
+    bias: tuple[Tensor, Tensor] | None = None,
+) -> Tensor:
+    """All clips in one call, with the padding masked: on a GPU, calls cost more than arithmetic."""
+    mask = None if keys.even else keys.mask[:, None, None]
+    if bias:
+        added = (queries.pad(bias[0]).mT[..., None] * bias[1]).to(query.dtype)
+        mask = added if mask is None else added.masked_fill(~mask, -torch.inf)
+    padded = queries.pad(query), keys.pad(key), keys.pad(value)
+    query, key, value = (part.transpose(1, 2) for part in padded)
+    mixed = functional.scaled_dot_product_attention(query, key, value, mask)
+    return queries.pack(mixed.transpose(1, 2)).flatten(1)

@@ -1,0 +1,233 @@
+"""The pre-trained models by name. Nothing here imports torch until a model has to run."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from embench.errors import UserError
+from embench.messages import say
+from embench.plugin import Encoder, Extractor, Request
+from embench_backends.extractors import architectures
+from embench_backends.extractors.hardware import choose_device, hardware_kind
+from embench_backends.extractors.notes import remembered
+from embench_backends.extractors.precision import EXACT, GUARD_VERSION, Plan, guarded_plan
+from embench_backends.extractors.repositories import REPOSITORIES
+from embench_backends.extractors.sources import (
+    SPEECHBRAIN,
+    TRANSFORMERS,
+    Checkpoint,
+    HubCheckpoint,
+    Layout,
+    LocalCheckpoint,
+)
+
+if TYPE_CHECKING:
+    from torch import nn
+
+    from embench_backends.extractors.blocks import Stack
+    from embench_backends.extractors.network import Network, NetworkEncoder
+    from embench_backends.extractors.weights import Weights
+
+_FAST = "-fast"
+
+
+class PretrainedModel(Extractor):
+    """A torch network with weights from the hub or a folder, run under a precision plan."""
+
+    layout: Layout
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.checkpoint = self._locate(request.name, request.argument)
+        if known := REPOSITORIES.get(request.name.removesuffix(_FAST)):
+            self.citation = known.citation
+
+    def _locate(self, name: str, argument: str | None) -> Checkpoint:
+        if argument:
+            return LocalCheckpoint(f"{name}={argument}", self.layout, Path(argument))
+        known = REPOSITORIES[name.removesuffix(_FAST)]
+        return HubCheckpoint(name, self.layout, known.name, known.revision)
+
+    @classmethod
+    def describe(cls, name: str) -> str:
+        known = REPOSITORIES[name.removesuffix(_FAST)]
+        if name.endswith(_FAST):
+            return f"Approximates {name.removesuffix(_FAST)}; several times faster on short clips."
+        return f"{known.summary} ({known.name})."
+
+    def network(self) -> Network:
+        raise NotImplementedError
+
+    def weights(self) -> str:
+        return self.checkpoint.version()
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"precision": str(self.plan)}
+
+    @cached_property
+    def plan(self) -> Plan:
+        runtime = self.request.runtime
+        if runtime.precision != "auto":
+            return Plan(runtime.precision)
+        device, precision = hardware_kind(runtime.device)
+        if precision == "fp32":
+            return EXACT
+        return self._auto_plan(device, precision)
+
+    def _auto_plan(self, device: str, precision: str) -> Plan:
+        def search() -> tuple[str, tuple[int, ...]]:
+            encoder = self._encoder(EXACT)
+            plan = guarded_plan(encoder, precision)
+            say(f"Precision of {self.checkpoint.label} on this kind of hardware: {plan}")
+            return plan.precision, plan.kept
+
+        question = [self.weights(), self.version, GUARD_VERSION, device, precision]
+        chosen, kept = remembered("precision", question, search)
+        return Plan(chosen, tuple(kept))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker computes with the plan in the sender's identity, whatever its own hardware."""
+        return self.__dict__ | {"plan": self.plan}
+
+    def load(self) -> Encoder:
+        return self._encoder(self.plan)
+
+    def _encoder(self, plan: Plan) -> NetworkEncoder:
+        from embench_backends.extractors.network import NetworkEncoder
+
+        device = choose_device(self.request.runtime.device)
+        return NetworkEncoder(self.network().to(device), plan)
+
+    def _tensors(self) -> Weights:
+        from embench_backends.extractors.weights import Weights, read_tensors
+
+        return Weights(read_tensors(self.checkpoint), self.checkpoint.label)
+
+
+class SpeakerModel(PretrainedModel):
+    layout = SPEECHBRAIN
+
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.min_samples = {"xvector": 480, "ecapa": 640}[request.name]
+
+    def network(self) -> Network:
+        from embench_backends.extractors.speaker import Ecapa, XVector
+
+        return (XVector if self.request.name == "xvector" else Ecapa)(self._tensors())
+
+    def export(self, folder: Path) -> None:
+        from embench_backends.extractors.weights import read_tensors, write_checkpoint
+
+        write_checkpoint(folder, read_tensors(self.checkpoint))
+
+
+class TransformerModel(PretrainedModel):
+    layout = TRANSFORMERS
+
+    def _locate(self, name: str, argument: str | None) -> Checkpoint:
+        if name != "hf":
+            return super()._locate(name, argument)
+        if not argument:
+            raise UserError("hf needs a model: write hf:ORG/NAME[@REVISION] or hf:FOLDER.")
+        label = f"hf:{argument}"
+        if Path(argument).expanduser().exists() or argument.startswith(("/", ".", "~")):
+            return LocalCheckpoint(label, self.layout, Path(argument))
+        repository, _, revision = argument.partition("@")
+        return HubCheckpoint(label, self.layout, repository, revision or "main")
+
+    @classmethod
+    def describe(cls, name: str) -> str:
+        if name == "hf":
+            return "Any transformers speech encoder: hf:ORG/NAME[@REVISION] or hf:FOLDER."
+        return super().describe(name)
+
+    @property
+    def fast(self) -> bool:
+        return self.request.name.endswith(_FAST)
+
+    @cached_property
+    def family(self) -> str:
+        """The checkpoint's architecture, which must be the one that the name promises."""
+        config = self.checkpoint.config
+        known = REPOSITORIES.get(self.request.name.removesuffix(_FAST))
+        if known and known.model_type != config.get("model_type"):
+            raise UserError(
+                f"{self.checkpoint.label} holds a model of type {config.get('model_type')}, not "
+                f"{known.model_type}. Give it under its own name, or as hf:FOLDER."
+            )
+        return architectures.family(config)
+
+    @property
+    def sample_rate(self) -> int:  # type: ignore[override]
+        return int(self.checkpoint.preprocessor.get("sampling_rate", Extractor.sample_rate))
+
+    @property
+    def min_samples(self) -> int:  # type: ignore[override]
+        return architectures.min_samples(self.checkpoint.config, self.sample_rate)
+
+    @property
+    def window_seconds(self) -> float:  # type: ignore[override]
+        return float(self.checkpoint.preprocessor.get("chunk_length") or Extractor.window_seconds)
+
+    @property
+    def normalizes(self) -> bool:
+        return bool(self.checkpoint.preprocessor.get("do_normalize", self.family != "whisper"))
+
+    @property
+    def n_blocks(self) -> int:
+        config = self.checkpoint.config
+        return int(config.get("encoder_layers") or config["num_hidden_layers"])
+
+    @property
+    def width(self) -> int:
+        config = self.checkpoint.config
+        return int(config.get("d_model") or config["hidden_size"])
+
+    def identity(self) -> dict[str, Any]:
+        return super().identity() | {"encoder": self.family + (_FAST if self.fast else "")}
+
+    def _auto_plan(self, device: str, precision: str) -> Plan:
+        # Rounding is small beside the approximation's own error.
+        return Plan(precision) if self.fast else super()._auto_plan(device, precision)
+
+    def network(self) -> Network:
+        if self.family == "wav2vec2":
+            from embench_backends.extractors.wav2vec2 import Wav2Vec2
+
+            return Wav2Vec2(self._tensors(), self.checkpoint.config, self.normalizes)
+        if self.family == "whisper":
+            from embench_backends.extractors.whisper import FastWhisper, Whisper
+
+            return (FastWhisper if self.fast else Whisper)(self._tensors(), self.checkpoint.config)
+        from embench_backends.extractors.library import LibraryNetwork
+
+        return LibraryNetwork(self.checkpoint)
+
+    def library_model(self) -> nn.Module:
+        """transformers' own model, in fp32 and eval mode on the CPU; of Whisper, the encoder."""
+        from embench_backends.extractors.library import load_model
+
+        return load_model(self.checkpoint)
+
+    def blocks(self, first: int, count: int) -> Stack:
+        """Trainable blocks that turn packed frames of layer `first` into layer `first + count`."""
+        from embench_backends.extractors import wav2vec2, whisper
+
+        if self.family == "other":
+            raise UserError(
+                f"The blocks of {self.checkpoint.label} cannot be run on their own. "
+                "Choose a model of the wav2vec2 family, or Whisper."
+            )
+        build = whisper.stack if self.family == "whisper" else wav2vec2.stack
+        return build(self._tensors(), self.checkpoint.config, range(first, first + count))
+
+    def export(self, folder: Path) -> None:
+        from embench_backends.extractors.weights import read_tensors, write_checkpoint
+
+        tensors = read_tensors(self.checkpoint)
+        if self.family == "whisper":
+            tensors = {name: tensor for name, tensor in tensors.items() if "decoder." not in name}
+        write_checkpoint(folder, tensors, self.checkpoint.config, self.checkpoint.preprocessor)

@@ -1,0 +1,114 @@
+"""What all the torch models share: precision by stage, batching and pooling."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from embench.plugin import Encoder
+from embench.types import Array
+from embench_backends.extractors.ops import DTYPES, Dense, each_on_one_thread
+from embench_backends.extractors.packing import Packing
+from embench_backends.extractors.precision import EXACT, Plan
+
+Layer = tuple[Tensor, Packing]  # the frames of several clips, end to end, and whose they are
+
+
+class Network(nn.Module):
+    """A model that turns a batch of waves into layers."""
+
+    n_parameters = 0
+    gpu_batch_samples = 120 * 16_000  # with padding
+
+    def stages(self) -> Sequence[nn.Module]:
+        """The parts that each have a precision, in order. Stage `i` gives layer `i`."""
+        return [self]
+
+    def follow(self, plan: Plan) -> None:
+        for number, stage in enumerate(self.stages()):
+            for module in stage.modules():
+                if isinstance(module, Dense):
+                    module.freeze(DTYPES[plan.of_stage(number)])
+
+    def layers(self, waves: Sequence[Array]) -> Iterator[Layer]:
+        """Lazily, so that the work ends at the last layer that is asked for."""
+        raise NotImplementedError
+
+    def pooled(self, waves: Sequence[Array]) -> Tensor:
+        moments = [torch.stack(packing.moments(rows), 1) for rows, packing in self.layers(waves)]
+        return torch.stack(moments, 1)
+
+    def batch_cost(self, samples: int) -> int:
+        """How much of `gpu_batch_samples` each wave takes in a batch whose longest is this."""
+        return samples
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    def batch(self, waves: Sequence[Array], samples: int = 0) -> Tensor:
+        """`waves x samples` on the device, with zeros after each wave."""
+        padded = np.zeros((len(waves), samples or max(map(len, waves))), np.float32)
+        for row, wave in zip(padded, waves, strict=True):
+            row[: len(wave)] = wave
+        return torch.from_numpy(padded).to(self.device)
+
+
+class NetworkEncoder(Encoder):
+    """On the CPU each wave runs alone, so its result is the same to the bit in any company.
+
+    A GPU gets batches of waves of like length.
+    """
+
+    def __init__(self, network: Network, plan: Plan) -> None:
+        self.network = network
+        self.parameters = network.n_parameters
+        self.follow(plan)
+
+    def follow(self, plan: Plan) -> None:
+        self.plan = plan
+        self.network.follow(plan)
+
+    def pooled(self, waves: Sequence[Array]) -> Array:
+        return np.stack(self._run(lambda batch: self.network.pooled(batch).cpu().numpy(), waves))
+
+    def frames(self, waves: Sequence[Array], layer: int) -> list[Array]:
+        def work(batch: Sequence[Array]) -> list[Array]:
+            layers = self.network.layers(batch)
+            rows, packing = list(layers)[layer] if layer < 0 else next(islice(layers, layer, None))
+            return [part.numpy() for part in rows.float().cpu().split(packing.lengths)]
+
+        return self._run(work, waves)
+
+    def _run(self, work: Callable, waves: Sequence[Array]) -> list[Array]:
+        results = self._in_batches(work, waves)
+        if self.plan.precision == "fp16":
+            overflowed = [i for i, result in enumerate(results) if not np.isfinite(result).all()]
+            if overflowed:
+                self.network.follow(EXACT)
+                again = self._in_batches(work, [waves[i] for i in overflowed])
+                self.network.follow(self.plan)
+                for i, result in zip(overflowed, again, strict=True):
+                    results[i] = result
+        return results
+
+    def _in_batches(self, work: Callable, waves: Sequence[Array]) -> list[Array]:
+        order = sorted(range(len(waves)), key=lambda i: -len(waves[i]))
+        longest_first = [waves[i] for i in order]
+        if self.network.device.type == "cpu":
+            batches = each_on_one_thread(work, [[wave] for wave in longest_first])
+        else:
+            # By default cuDNN rounds the inputs of an fp32 convolution to ten bits.
+            with torch.no_grad(), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+                batches = [work(batch) for batch in self.gpu_batches(longest_first)]
+        results = dict(zip(order, (result for batch in batches for result in batch), strict=True))
+        return [results[i] for i in range(len(waves))]
+
+    def gpu_batches(self, longest_first: Sequence[Array]) -> Iterator[Sequence[Array]]:
+        while longest_first:
+            cost = self.network.batch_cost(len(longest_first[0]))
+            count = max(1, self.network.gpu_batch_samples // cost)
+            yield longest_first[:count]
+            longest_first = longest_first[count:]

@@ -1,0 +1,141 @@
+"""The operations that the encoders spend their time in.
+
+On the CPU, matrix products go to oneDNN: torch's default, MKL, runs at under half its rate on AMD
+processors. Activations are `frames x channels` throughout, so a convolution is a product too.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_TYPICAL_ROWS = 256  # oneDNN chooses the layout of packed weights for this many
+
+
+def on_onednn(tensor: Tensor) -> bool:
+    if tensor.device.type != "cpu" or not torch.backends.mkldnn.is_available():
+        return False
+    if tensor.dtype == torch.bfloat16:
+        return bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+    return tensor.dtype == torch.float32
+
+
+def product(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    """`x @ weight.T + bias` by oneDNN, without gradients."""
+    activation, algorithm = ("gelu", "none") if gelu else ("none", "")
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, activation, [], algorithm)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x, weight)
+        return product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        gradient = gradients[0].contiguous()
+        of_x, of_weight, of_bias = ctx.needs_input_grad
+        return (
+            product(gradient, weight.T) if of_x else None,
+            product(gradient.T, x.T) if of_weight else None,
+            gradient.sum(0) if of_bias else None,
+        )
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`, gradients included."""
+    if not on_onednn(x) or torch.is_autocast_enabled("cpu"):
+        return functional.linear(x, weight, bias)
+    rows = x.reshape(-1, x.shape[-1]).contiguous()
+    return _Linear.apply(rows, weight, bias).view(*x.shape[:-1], -1)
+
+
+class Dense(nn.Module):
+    """A linear layer. It trains in fp32 until `freeze` fixes its weights in some precision."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, gelu: bool = False) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight)
+        self.bias = nn.Parameter(bias)
+        self.gelu = gelu
+        self._frozen: tuple[Tensor, Tensor] | None = None
+
+    def freeze(self, dtype: torch.dtype) -> None:
+        if self._frozen is None or self._frozen[1].dtype != dtype:
+            weight = self.weight.detach().to(dtype)
+            if on_onednn(weight):
+                weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
+            self._frozen = weight, self.bias.detach().to(dtype)
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return (self._frozen or (self.weight,))[0].dtype
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self._frozen is None:
+            y = linear(x, self.weight, self.bias)
+        elif self._frozen[0].is_mkldnn:
+            return product(x.to(self.dtype).contiguous(), *self._frozen, self.gelu)
+        else:
+            y = functional.linear(x.to(self.dtype), *self._frozen)
+        return functional.gelu(y) if self.gelu else y
+
+
+class Conv(Dense):
+    """A convolution without padding over `... x frames x channels`, from `nn.Conv1d`'s weights."""
+
+    def __init__(
+        self, weight: Tensor, bias: Tensor, stride: int = 1, dilation: int = 1, gelu: bool = False
+    ) -> None:
+        super().__init__(weight.mT.flatten(1), bias, gelu)
+        self.stride = stride
+        self.dilation = dilation
+        self.span = (weight.shape[-1] - 1) * dilation + 1
+
+    def windows(self, x: Tensor) -> Tensor:
+        return x.unfold(-2, self.span, self.stride)[..., :: self.dilation].mT.flatten(-2)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(self.windows(x.to(self.dtype)))
+
+
+class Norm(nn.Module):
+    """Layer normalisation, always in fp32."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, eps: float = 1e-5) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight)
+        self.bias = nn.Parameter(bias)
+        self.eps = eps
+
+    def forward(self, x: Tensor) -> Tensor:
+        return functional.layer_norm(x.float(), x.shape[-1:], self.weight, self.bias, self.eps)
+
+
+def each_on_one_thread(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Map over torch's threads, without gradients.
+
+    This is faster than threads inside each operation, and no sum's order depends on their number.
+    """
+
+    def alone(item: Item) -> Result:
+        torch.set_flush_denormal(True)
+        with torch.no_grad():
+            return work(item)
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # which new threads inherit
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.get_num_threads) as pool:
+            return list(pool.map(alone, items))
+    finally:
+        torch.set_num_threads(threads)

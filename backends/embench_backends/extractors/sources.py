@@ -1,0 +1,198 @@
+"""Finding a checkpoint's files, in a folder or on the Hugging Face hub."""
+
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from embench.errors import UserError
+from embench.identity import digest_of, file_digest
+from embench.messages import say
+from embench_backends.extractors.notes import remembered
+
+CONFIG = "config.json"
+PREPROCESSOR = "preprocessor_config.json"
+SAFETENSORS = "model.safetensors"
+_HUB_TIMEOUT_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The files of one library's checkpoints. Of `weights`, the first that exists is used."""
+
+    weights: Sequence[str]
+    configs: Sequence[str] = ()
+
+
+TRANSFORMERS = Layout(
+    weights=(
+        SAFETENSORS,
+        "pytorch_model.bin",
+        f"{SAFETENSORS}.index.json",
+        "pytorch_model.bin.index.json",
+    ),
+    configs=(CONFIG, PREPROCESSOR),
+)
+# Its hyperparams.yaml is a program, so it is never read.
+SPEECHBRAIN = Layout(weights=("embedding_model.ckpt", SAFETENSORS))
+
+
+class Checkpoint:
+    """`label` is what the user typed. `config` and `preprocessor` are empty where absent."""
+
+    def __init__(self, label: str, layout: Layout) -> None:
+        self.label = label
+        self.layout = layout
+
+    def version(self) -> str:
+        """The revision, or a digest of the files that are read."""
+        raise NotImplementedError
+
+    def find(self, name: str) -> Path | None:
+        raise NotImplementedError
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self._configs[CONFIG]
+
+    @property
+    def preprocessor(self) -> dict[str, Any]:
+        return self._configs.get(PREPROCESSOR, {})
+
+    @property
+    def folder(self) -> Path:
+        """Holds every file that is needed."""
+        for name in self.layout.configs:
+            self.find(name)
+        return self.weight_files()[0].parent
+
+    def weight_files(self) -> list[Path]:
+        path = next(filter(None, map(self.find, self.layout.weights)), None)
+        if path is None:
+            raise self._lacks(" or ".join(self.layout.weights[:2]))
+        if path.suffix != ".json":
+            return [path]
+        shards = {Path(name).name for name in _read(path).get("weight_map", {}).values()}
+        if not shards:
+            raise self._lacks(f"list of shards in {path.name}")
+        return [self._require(name) for name in sorted(shards)]
+
+    @cached_property
+    def _configs(self) -> dict[str, dict[str, Any]]:
+        return self._read_configs()
+
+    def _read_configs(self) -> dict[str, dict[str, Any]]:
+        # Without the preprocessor's file, whether to normalise the audio would be a guess.
+        return {name: _read(self._require(name)) for name in self.layout.configs}
+
+    def _require(self, name: str) -> Path:
+        path = self.find(name)
+        if path is None:
+            raise self._lacks(name)
+        return path
+
+    def _lacks(self, what: str) -> UserError:
+        needed = ", ".join([*self.layout.configs, " or ".join(self.layout.weights[:2])])
+        return UserError(f"{self.label} has no {what}. Give a checkpoint that holds {needed}.")
+
+
+class LocalCheckpoint(Checkpoint):
+    def __init__(self, label: str, layout: Layout, folder: Path) -> None:
+        super().__init__(label, layout)
+        self._folder = folder.expanduser().absolute()
+
+    def version(self) -> str:
+        return digest_of([[file_digest(path) for path in self.weight_files()], self._configs])
+
+    def find(self, name: str) -> Path | None:
+        if not self._folder.is_dir():
+            raise UserError(f"{self._folder} is not a folder. Give the folder of the checkpoint.")
+        path = self._folder / name
+        return path if path.is_file() else None
+
+
+class HubCheckpoint(Checkpoint):
+    """A branch or tag is resolved once for each cache, so results do not drift with the hub."""
+
+    def __init__(self, label: str, layout: Layout, repository: str, revision: str) -> None:
+        super().__init__(label, layout)
+        self.repository = repository
+        self._revision = revision
+
+    def version(self) -> str:
+        return self._commit
+
+    def find(self, name: str) -> Path | None:
+        return self._fetch(name, self._commit)
+
+    @cached_property
+    def _commit(self) -> str:
+        if len(self._revision) == 40:
+            return self._revision
+
+        def resolve() -> str:
+            path = self._fetch(CONFIG, self._revision)
+            if path is None:
+                raise self._lacks(CONFIG)
+            return path.parent.name
+
+        return str(self._remembered("commit", resolve))
+
+    def _read_configs(self) -> dict[str, dict[str, Any]]:
+        return dict(self._remembered(self._commit, super()._read_configs))
+
+    def _remembered(self, what: str, find: Any) -> Any:
+        question = [os.environ.get("HF_ENDPOINT"), self.repository, self._revision, what]
+        return remembered("checkpoints", question, find)
+
+    def weight_files(self) -> list[Path]:
+        # Another tool may have cached a later choice without learning that the first is absent.
+        for name in self.layout.weights[:2]:
+            if isinstance(path := self._cached(name, self._commit), str):
+                return [Path(path)]
+        return super().weight_files()
+
+    def _cached(self, name: str, revision: str) -> Any:
+        """A path, None where unknown, or a marker for a file that the repository lacks."""
+        from huggingface_hub import try_to_load_from_cache
+
+        try:
+            return try_to_load_from_cache(self.repository, name, revision=revision)
+        except ValueError as error:
+            raise self._refused(error) from None
+
+    def _fetch(self, name: str, revision: str) -> Path | None:
+        import huggingface_hub as hub
+        from huggingface_hub import errors
+
+        cached = self._cached(name, revision)
+        if cached is not None:
+            return Path(cached) if isinstance(cached, str) else None
+        try:
+            # Asked first, since a download goes on trying for minutes where there is no network.
+            url = hub.hf_hub_url(self.repository, name, revision=revision)
+            hub.get_hf_file_metadata(url, timeout=_HUB_TIMEOUT_SECONDS)
+            say(f"Downloading {name} of {self.repository}")
+            return Path(hub.hf_hub_download(self.repository, name, revision=revision))
+        except errors.RemoteEntryNotFoundError:
+            return None
+        except (OSError, ValueError, errors.HTTPError) as error:
+            raise self._refused(error) from None
+
+    def _refused(self, error: Exception) -> UserError:
+        cause = str(error).strip().partition("\n")[0]
+        form = "hf:FOLDER" if self.label.startswith("hf:") else f"{self.label}=FOLDER"
+        return UserError(
+            f"Could not download {self.repository} from the Hugging Face hub ({cause}). Check the "
+            f"name and the network, or copy the repository to a folder and give it as {form}."
+        )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
+        raise UserError(f"{path} is not a JSON object ({error}). Copy it again.") from None

@@ -1,0 +1,233 @@
+"""wav2vec2, WavLM, UniSpeech-SAT, HuBERT and data2vec, on the weights that transformers saves."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from embench.types import Array
+from embench_backends.extractors.architectures import conv_geometry
+from embench_backends.extractors.blocks import Block, Stack
+from embench_backends.extractors.network import Layer, Network
+from embench_backends.extractors.ops import Conv, Dense, Norm, on_onednn
+from embench_backends.extractors.packing import Packing
+from embench_backends.extractors.weights import Weights
+
+Config = Mapping[str, Any]
+
+_FRAMES_AT_ONCE = 32  # on the CPU: their 2,000 rows of the first convolution stay in cache
+
+
+def normalized(wave: Array) -> Array:
+    return (wave - wave.mean()) / np.sqrt(wave.var() + 1e-7)
+
+
+class Wav2Vec2(Network):
+    def __init__(self, weights: Weights, config: Config, normalizes: bool) -> None:
+        super().__init__()
+        weights = _encoder_weights(weights)
+        self.front = _Front(weights, config)
+        self.stack = stack(weights, config, range(config["num_hidden_layers"]))
+        self.normalizes = normalizes
+        self.n_parameters = weights.count("feature_", "encoder.", "masked_spec_embed")
+
+    def stages(self) -> Sequence[nn.Module]:
+        return [self.front, *self.stack.blocks]
+
+    def layers(self, waves: Sequence[Array]) -> Iterator[Layer]:
+        batch = self.batch([normalized(wave) for wave in waves] if self.normalizes else waves)
+        x, packing = self.front(batch, [len(wave) for wave in waves])
+        yield x, packing
+        for layer in self.stack.layers(x, packing):
+            yield layer, packing
+
+
+def stack(weights: Weights, config: Config, numbers: range) -> Stack:
+    encoder = _encoder_weights(weights) / "encoder"
+    pre_norm = _is_pre_norm(config)
+
+    def block(layer: Weights) -> Block:
+        return Block(
+            layer / "attention",
+            (layer / "feed_forward.intermediate_dense", layer / "feed_forward.output_dense"),
+            (_norm(layer / "layer_norm", config), _norm(layer / "final_layer_norm", config)),
+            config["num_attention_heads"],
+            pre_norm,
+        )
+
+    at_top = numbers.stop == config["num_hidden_layers"]
+    return Stack(
+        [block(encoder / "layers" / number) for number in numbers],
+        _norm(encoder / "layer_norm", config) if pre_norm and at_top else None,
+        _RelativePositions(encoder, config) if config["model_type"] == "wavlm" else None,
+    )
+
+
+def _encoder_weights(weights: Weights) -> Weights:
+    return weights.within("feature_projection.projection.weight")
+
+
+def _is_pre_norm(config: Config) -> bool:
+    return config["model_type"] != "data2vec-audio" and bool(config["do_stable_layer_norm"])
+
+
+def _norm(weights: Weights, config: Config) -> Norm:
+    return Norm(weights["weight"], weights["bias"], config["layer_norm_eps"])
+
+
+class _Front(nn.Module):
+    """From waves to the input of the first block."""
+
+    def __init__(self, weights: Weights, config: Config) -> None:
+        super().__init__()
+        self.convolutions = _Convolutions(weights / "feature_extractor.conv_layers", config)
+        projection = weights / "feature_projection"
+        self.norm: nn.Module = nn.Identity()
+        if config["model_type"] != "hubert" or config.get("feat_proj_layer_norm", True):
+            self.norm = _norm(projection / "layer_norm", config)
+        self.projection = Dense(*(projection / "projection").affine())
+        positions = weights / "encoder.pos_conv_embed"
+        if config["model_type"] == "data2vec-audio":
+            depth = range(config["num_conv_pos_embeddings"])
+            convs = [_PositionConv(positions / "layers" / i / "conv", norm=True) for i in depth]
+        else:
+            convs = [_PositionConv(positions / "conv", norm=False)]
+        self.positions = nn.ModuleList(convs)
+        pre_norm = _is_pre_norm(config)
+        self.out_norm = nn.Identity() if pre_norm else _norm(weights / "encoder.layer_norm", config)
+
+    def forward(self, batch: Tensor, samples: Sequence[int]) -> Layer:
+        features, packing = self.convolutions(batch, samples)
+        x = position = self.projection(self.norm(features)).float()
+        for conv in self.positions:
+            position = packing.pack(conv(packing.pad(position)))
+        return self.out_norm(x + position), packing
+
+
+class _Convolutions(nn.Module):
+    """None of them pads, so the zeros after a wave never reach its own frames."""
+
+    def __init__(self, weights: Weights, config: Config) -> None:
+        super().__init__()
+        self.span, self.hop = conv_geometry(config)
+        layer_norm = (
+            config["model_type"] == "data2vec-audio" or config["feat_extract_norm"] != "group"
+        )
+        layers: list[nn.Module] = []
+        for i, stride in enumerate(config["conv_stride"]):
+            layers.append(Conv(*(weights / i / "conv").affine(), stride, gelu=not layer_norm))
+            if layer_norm:
+                layers += [Norm(*(weights / i / "layer_norm").affine()), nn.GELU()]
+        self.first = _FirstConv(weights / 0, config["conv_stride"][0], group_norm=not layer_norm)
+        self.rest = nn.Sequential(*layers[1:])
+
+    def forward(self, batch: Tensor, samples: Sequence[int]) -> Layer:
+        packing = Packing([(n - self.span) // self.hop + 1 for n in samples], batch.device)
+        taps = self.first.taps(batch, samples)
+        step = _FRAMES_AT_ONCE if batch.device.type == "cpu" else packing.longest
+        pieces = [
+            batch[:, start * self.hop : (start + step - 1) * self.hop + self.span]
+            for start in range(0, packing.longest, step)
+        ]
+        features = torch.cat([self.rest(self.first(piece, *taps)) for piece in pieces], 1)
+        return packing.pack(features), packing
+
+
+class _FirstConv(nn.Module):
+    """Always in fp32: it is cheap, and rounding the samples would add noise to quiet speech."""
+
+    def __init__(self, weights: Weights, stride: int, group_norm: bool) -> None:
+        super().__init__()
+        weight, bias = (weights / "conv").affine()
+        self.weight = nn.Parameter(weight[:, 0].T.contiguous())
+        self.bias = nn.Parameter(bias)
+        self.norm = Norm(*(weights / "layer_norm").affine()) if group_norm else None
+        self.stride = stride
+
+    def taps(self, batch: Tensor, samples: Sequence[int]) -> tuple[Tensor, Tensor]:
+        """Weights and biases for each wave, with the group norm folded in.
+
+        That norm scales each channel by its deviation over the whole clip. A channel is linear in
+        ten samples, so their covariance gives it before the convolution has run.
+        """
+        if self.norm is None:
+            return self.weight.expand(len(batch), -1, -1), self.bias
+        wide = torch.float32 if batch.device.type == "mps" else torch.float64
+        windows, weight = self._windows(batch.to(wide)), self.weight.to(wide)
+        lengths = [(n - len(weight)) // self.stride + 1 for n in samples]
+        own = Packing(lengths, batch.device).mask[..., None]
+        count = own.sum(1, keepdim=True)
+        mean = (windows * own).sum(1, keepdim=True) / count
+        centred = (windows - mean) * own
+        variance = (centred.mT @ centred / count @ weight * weight).sum(1, keepdim=True)
+        weight = weight * self.norm.weight * (variance.clamp(min=0) + self.norm.eps).rsqrt()
+        return weight.float(), (self.norm.bias - mean @ weight).float()
+
+    def _windows(self, batch: Tensor) -> Tensor:
+        return batch.unfold(1, len(self.weight), self.stride)
+
+    def forward(self, batch: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        x = torch.baddbmm(bias, self._windows(batch).contiguous(), weight)
+        return x if self.norm is None else torch.ops.aten.gelu_(x)
+
+
+class _PositionConv(nn.Module):
+    """A grouped convolution over `clips x frames x width`, in fp32."""
+
+    def __init__(self, weights: Weights, norm: bool) -> None:
+        super().__init__()
+        weight = _without_weight_norm(weights)
+        self.weight = nn.Parameter(weight[:, :, None])
+        self.bias = nn.Parameter(weights["bias"])
+        self.geometry = [0, weight.shape[-1] // 2], [1, 1], [1, 1], len(weight) // weight.shape[1]
+        self.norm = norm
+        self._packed = None
+        if on_onednn(weight):
+            self._packed = torch.ops.mkldnn._reorder_convolution_weight(
+                self.weight.detach(), *self.geometry, [1, len(weight), 1, 256]
+            )
+
+    def forward(self, x: Tensor) -> Tensor:
+        image = x.contiguous()[:, None].permute(0, 3, 1, 2)  # channels last
+        if self._packed is not None and on_onednn(x):
+            convolve = torch.ops.mkldnn._convolution_pointwise
+            y = convolve(image, self._packed, self.bias, *self.geometry, "none", [], "")
+        else:
+            padding, _, _, groups = self.geometry
+            y = functional.conv2d(image, self.weight, self.bias, padding=padding, groups=groups)
+        y = y[:, :, 0, : x.shape[1]].mT
+        return functional.gelu(functional.layer_norm(y, y.shape[-1:]) if self.norm else y)
+
+
+def _without_weight_norm(conv: Weights) -> Tensor:
+    if "weight" in conv:
+        return conv["weight"]
+    if "weight_g" in conv:
+        length, direction = conv["weight_g"], conv["weight_v"]
+    else:
+        length, direction = (conv[f"parametrizations.weight.original{i}"] for i in (0, 1))
+    return direction * (length / direction.square().sum((0, 1), keepdim=True).sqrt())
+
+
+class _RelativePositions(nn.Module):
+    """WavLM's bias for each head and pair of frames, in buckets that widen with distance."""
+
+    def __init__(self, encoder: Weights, config: Config) -> None:
+        super().__init__()
+        self.table = nn.Parameter(encoder["layers.0.attention.rel_attn_embed.weight"])
+        self.max_distance = config["max_bucket_distance"]
+
+    def forward(self, frames: int) -> Tensor:
+        offsets = torch.arange(1 - frames, frames)
+        one_side = len(self.table) // 2
+        near = one_side // 2
+        distance = offsets.abs()
+        growth = (distance.clamp(min=near) / near).log() / math.log(self.max_distance / near)
+        far = (near + growth * (one_side - near)).long().clamp(max=one_side - 1)
+        buckets = (offsets > 0) * one_side + torch.where(distance < near, distance, far)
+        by_offset = self.table[buckets.to(self.table.device)].T.contiguous()
+        return by_offset.unfold(1, frames, 1).flip(1).contiguous()
