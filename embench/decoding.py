@@ -38,6 +38,7 @@ class Sound:
     rate: int
     channels: int  # in the file
     blocks: Iterator[Array]  # float32, the mean of the channels
+    container: str = ""  # as libsndfile or FFmpeg names it
 
 
 @contextmanager
@@ -47,7 +48,9 @@ def open_sound(path: Path, start: float | None = None, end: float | None = None)
         with file:
             _require_within_limits(file.samplerate, file.frames / file.samplerate)
             span = _span(start, end, file.samplerate, file.frames)
-            yield Sound(file.samplerate, file.channels, _seekable_blocks(file, span))
+            yield Sound(
+                file.samplerate, file.channels, _seekable_blocks(file, span), file.format.lower()
+            )
     elif start is None and end is None:
         with _open_compressed(path) as sound:
             yield sound
@@ -139,7 +142,8 @@ def _open_compressed(path: Path) -> Iterator[Sound]:
             if stream is None or stream.codec_context is None or not stream.rate:
                 raise BadAudio(_why_unreadable(file))
             _require_within_limits(stream.rate, (container.duration or 0) / av.time_base)
-            yield Sound(stream.rate, stream.channels, _compressed_blocks(container, stream))
+            blocks = _compressed_blocks(container, stream)
+            yield Sound(stream.rate, stream.channels, blocks, container.format.name.split(",")[0])
 
 
 class _Nameless:

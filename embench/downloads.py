@@ -1,22 +1,22 @@
 """Fetches a list of files into the cache, with checksums and retries, keeping what arrives."""
 
 import os
-import shutil
 import threading
 import time
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 from urllib.parse import quote, urlsplit
 
 from embench.errors import UserError
-from embench.files import atomic, cache_root, read_json, write_json
-from embench.identity import digest_of, stamp
+from embench.files import atomic
 from embench.messages import progress, say
+from embench.shelf import Shelf
 
 MAX_BYTES = 20_000_000_000  # of one file, and of one archive's contents
 
@@ -42,47 +42,30 @@ class Download:
 
     def is_whole(self, name: str) -> bool:
         """Whether all files are in the cache, untouched since their checksums were compared."""
-        noted = read_json(_folder(name) / ".verified")
-        return noted is not None and noted == self._state(name)
+        return self._shelf(name).is_whole()
 
     def fetch(self, name: str, *, credit: str, fix: str) -> Path:
         """The folder with the files. `fix` tells a user what to do if they cannot be had."""
-        folder = _folder(name)
-        if self.is_whole(name):
-            return folder
-        from filelock import FileLock
+        shelf = self._shelf(name)
+        mirror = os.environ.get("EMBENCH_MIRROR", "").rstrip("/")
 
-        folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder / ".lock"):
-            if not self.is_whole(name):
-                say(f"Downloading {name} into {folder}\n{credit}")
-                try:
-                    _fetch_all(name, self._listed(name), self._addresses(name))
-                except _Failed as cause:
-                    raise UserError(
-                        f"Could not download {name}: {cause}. What arrived is kept, so the same "
-                        f"command resumes. {fix}"
-                    ) from None
-                write_json(folder / ".verified", self._state(name))
-        return folder
+        def fill() -> None:
+            say(f"Downloading {name} into {shelf.folder}\n{credit}")
+            try:
+                _fetch_all(shelf, under(f"{mirror}/{name}") if mirror else self.addresses)
+            except _Failed as cause:
+                raise UserError(
+                    f"Could not download {name}: {cause}. What arrived is kept, so the same "
+                    f"command resumes. {fix}"
+                ) from None
 
-    def _list(self, name: str) -> str:
+        return shelf.filled(fill)
+
+    def _shelf(self, name: str) -> Shelf:
         folder = os.environ.get("EMBENCH_CHECKSUMS")
         own = Path(folder, f"{name}.txt") if folder else None
-        return (own if own and own.is_file() else self.checksums).read_text(encoding="utf-8")
-
-    def _listed(self, name: str) -> dict[str, str]:
-        lines = [line.partition(" ") for line in self._list(name).splitlines() if line.strip()]
-        return {file.strip(" *"): checksum for checksum, _, file in lines}
-
-    def _addresses(self, name: str) -> Addresses:
-        mirror = os.environ.get("EMBENCH_MIRROR")
-        return under(f"{mirror.rstrip('/')}/{name}") if mirror else self.addresses
-
-    def _state(self, name: str) -> str:
-        folder = _folder(name)
-        stamps = sorted(stamp(path) for path in folder.rglob("[!.]*") if path.is_file())
-        return digest_of([self._list(name), stamps])
+        checksums = own if own and own.is_file() else self.checksums
+        return Shelf(name, source=checksums.read_text(encoding="utf-8"))
 
 
 def under(base: str) -> Addresses:
@@ -118,55 +101,67 @@ class _Failed(Exception):
     """The message is the cause."""
 
 
-def _folder(name: str) -> Path:
-    return cache_root() / "corpora" / name
+def _claim(shelf: Shelf, names: Iterable[str]) -> None:
+    names = list(names)
+    for name in names:
+        path = PureWindowsPath(name)  # which takes both kinds of slash, and drives
+        if path.anchor or ".." in path.parts:
+            raise _Failed(f"refused {name!r}, which would land outside the corpus's folder")
+    shelf.claim(names)
 
 
-def _inside(folder: Path, name: str) -> Path:
-    parts = PurePosixPath(name.replace("\\", "/")).parts
-    if not parts or parts[0].startswith("/") or ".." in parts or ":" in parts[0]:
-        raise _Failed(f"refused {name!r}, which would land outside the corpus's folder")
-    return folder.joinpath(*parts)
-
-
-def _fetch_all(name: str, checksums: dict[str, str], addresses: Addresses) -> None:
-    import pooch
+def _fetch_all(shelf: Shelf, addresses: Addresses) -> None:
     import requests
 
-    folder = _folder(name)
+    lines = [line.partition(" ") for line in shelf.source.splitlines() if line.strip()]
+    checksums = {file.strip(" *"): checksum for checksum, _, file in lines}
+    _claim(shelf, checksums)
     stopped = threading.Event()
     failures: list[_Failed] = []
-    with progress(f"Downloading {name}", len(checksums)) as advance, requests.Session() as session:
 
-        def fetch(file: str) -> None:
-            if stopped.is_set():
-                return
-            path, checksum = _inside(folder, file), checksums[file]
-            try:
-                if path.exists() and pooch.hashes.hash_matches(path, checksum):
-                    advance(1)
-                else:
-                    _with_retries(
-                        file, lambda: _transfer(session, addresses(file), path, checksum, advance)
-                    )
-            except _Failed as failure:
-                failures.append(failure)
-                if len(failures) >= _CONNECTIONS:  # the fault is not with single files
-                    stopped.set()
-                return
-            if path.suffix == ".zip":
-                _unpack(path, folder)
+    def fetch(file: str) -> None:
+        if stopped.is_set():
+            return
+        path = shelf.folder / file
+        try:
+            _with_retries(
+                file,
+                lambda: _retrieve(session, lambda: addresses(file), path, checksums[file], advance),
+            )
+        except _Failed as failure:
+            failures.append(failure)
+            if len(failures) >= _CONNECTIONS:  # the fault is not with single files
+                stopped.set()
 
-        first, *rest = checksums
-        fetch(first)  # alone and in this thread, so that Ctrl-C stops a large archive at once
-        if not failures:
-            with ThreadPoolExecutor(_CONNECTIONS) as pool:
-                try:
-                    list(pool.map(fetch, rest))
-                finally:
-                    stopped.set()
+    with (
+        progress(f"Downloading {shelf.name}", len(checksums)) as advance,
+        requests.Session() as session,
+        _pooch_silenced(),
+        ThreadPoolExecutor(_CONNECTIONS) as pool,
+    ):
+        files = iter(checksums)
+        fetch(next(files))  # alone and in this thread, so that Ctrl-C stops an archive at once
+        try:
+            list(pool.map(fetch, [] if failures else files))
+        finally:
+            stopped.set()
     if failures:
         raise failures[0]
+    for file in checksums:
+        if file.endswith(".zip"):
+            _unpack(shelf, file)
+
+
+@contextmanager
+def _pooch_silenced() -> Iterator[None]:
+    import pooch
+
+    logger = pooch.get_logger()  # it would print a line for each of thousands of files
+    before, logger.disabled = logger.disabled, True
+    try:
+        yield
+    finally:
+        logger.disabled = before
 
 
 def _with_retries(file: str, attempt: Callable[[], None]) -> None:
@@ -186,56 +181,57 @@ def _with_retries(file: str, attempt: Callable[[], None]) -> None:
             cause = f"the connection failed or broke off at {file} ({type(error).__name__})"
             if isinstance(error, requests.ConnectTimeout):
                 break
-        except _WrongChecksum:
+        except ValueError:  # from pooch
             cause = f"{file} arrived with a wrong checksum"
         if pause:
             time.sleep(pause)
     raise _Failed(cause)
 
 
-class _WrongChecksum(Exception):
-    pass
-
-
-def _transfer(
-    session: Any, urls: Sequence[str], path: Path, checksum: str, advance: Callable[[float], None]
+def _retrieve(
+    session: Any,
+    urls: Callable[[], Sequence[str]],
+    path: Path,
+    checksum: str,
+    advance: Callable[[float], None],
 ) -> None:
+    """Unless `path` has the checksum already. pooch's own downloader reconnects for each file."""
     import pooch
 
-    for url in urls:
-        response = session.get(url, stream=True, timeout=_TIMEOUT)
-        if response.status_code != 404:
-            break
-        response.close()
     shown = 0.0
-    try:
-        with response, atomic(path) as partial:
+
+    def download(_url: str, output: str, _pooch: Any) -> None:
+        nonlocal shown
+        for url in urls():
+            response = session.get(url, stream=True, timeout=_TIMEOUT)
+            if response.status_code != 404:
+                break
+            response.close()
+        with response, atomic(Path(output)) as partial, partial.open("wb") as file:
             response.raise_for_status()
             length = int(response.headers.get("Content-Length", 0)) or MAX_BYTES
-            with partial.open("wb") as file:
-                for chunk in response.iter_content(1 << 18):
-                    file.write(chunk)
-                    if file.tell() > MAX_BYTES:
-                        raise _Failed(f"{path.name} is over {MAX_BYTES // 10**9} GB")
-                    advance(len(chunk) / length)
-                    shown += len(chunk) / length
-            if not pooch.hashes.hash_matches(partial, checksum):
-                raise _WrongChecksum
+            for chunk in response.iter_content(1 << 18):
+                share = file.write(chunk) / length
+                if file.tell() > MAX_BYTES:
+                    raise _Failed(f"{path.name} is over {MAX_BYTES // 10**9} GB")
+                advance(share)
+                shown += share
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        pooch.retrieve(path.name, checksum, path.name, path.parent, downloader=download)
         advance(1)
     finally:
         advance(-shown)
 
 
-def _unpack(archive: Path, folder: Path) -> None:
+def _unpack(shelf: Shelf, file: str) -> None:
     try:
-        with zipfile.ZipFile(archive) as opened:
-            members = [member for member in opened.infolist() if not member.is_dir()]
-            targets = [_inside(folder, member.filename) for member in members]
+        with zipfile.ZipFile(shelf.folder / file) as archive:
+            members = [member for member in archive.infolist() if not member.is_dir()]
             if sum(member.file_size for member in members) > MAX_BYTES:
-                raise _Failed(f"{archive.name} unpacks to over {MAX_BYTES // 10**9} GB")
-            for member, target in zip(members, targets, strict=True):
-                with opened.open(member) as source, atomic(target) as partial:
-                    with partial.open("wb") as file:
-                        shutil.copyfileobj(source, file)
+                raise _Failed(f"{file} unpacks to over {MAX_BYTES // 10**9} GB")
+            _claim(shelf, (member.filename for member in members))
+            archive.extractall(shelf.folder)
     except zipfile.BadZipFile:
-        raise _Failed(f"{archive.name} is not a readable archive") from None
+        raise _Failed(f"{file} is not a readable archive") from None

@@ -16,7 +16,7 @@ from embench.files import atomic, cache_root
 from embench.identity import digest_of, stamp
 from embench.messages import progress
 
-_FULL_SCALE = 0.999
+_FULL_SCALE = 0.98  # the largest µ-law sample
 _MAX_PEAK = 2.0**16  # some programs write floats on the 16-bit scale; beyond it models overflow
 _SAVE_EVERY_SECONDS = 30
 
@@ -29,6 +29,7 @@ class Facts(NamedTuple):
     peak: float = 0.0  # 1 is full scale
     clipped: float = 0.0  # the share of samples at full scale
     problem: str = ""
+    container: str = ""
 
 
 def scan(table: pd.DataFrame) -> pd.DataFrame:
@@ -86,8 +87,15 @@ def _examine(path: Path, start: float | None, end: float | None) -> Facts:
         return Facts(problem=str(cause))
     if not samples:
         return Facts(problem="it holds no samples")
-    seconds = samples / sound.rate
-    return Facts(digest.hexdigest(), seconds, sound.rate, sound.channels, peak, clipped / samples)
+    return Facts(
+        digest=digest.hexdigest(),
+        seconds=samples / sound.rate,
+        rate=sound.rate,
+        channels=sound.channels,
+        peak=peak,
+        clipped=clipped / samples,
+        container=sound.container,
+    )
 
 
 class _Notes:
@@ -95,7 +103,7 @@ class _Notes:
 
     def __init__(self, paths: list[str]) -> None:
         folder = os.path.commonprefix(paths).rpartition(os.sep)[0]  # noqa: RUF071
-        self._path = cache_root() / "notes" / "scans" / digest_of([VERSION, folder])
+        self._path = cache_root() / "notes" / "scans" / digest_of([VERSION, Facts._fields, folder])
         self._known = self._read()
         self._new: dict[str, list[Any]] = {}
         self._saved = time.monotonic()

@@ -21,6 +21,7 @@ MAX_ROWS = 1_000_000
 MAX_CELLS = 10_000_000
 
 _HEADER_WITHIN_ROWS = 50
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -55,6 +56,18 @@ def read_table(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
         return _first_with_header(path, readings, is_header)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
+
+
+def decode(data: bytes, name: str = "The file") -> str:
+    """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    if match is None or "\0" in str(match):
+        raise UserError(f"{name} is not text in a known encoding. Save it as UTF-8.")
+    if match.encoding == "cp1252" and not data.isascii():
+        say(f"{name} is read as Windows-1252. If letters look wrong, save it as UTF-8.")
+    return str(match)
 
 
 def spreadsheet_safe(frame: pd.DataFrame) -> pd.DataFrame:
@@ -146,20 +159,8 @@ def _frame(path: Path, rows: Rows, header_at: int, first_number: int) -> pd.Data
     return frame[named]
 
 
-def _decoded(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    encodings = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
-    match = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1).best()
-    if match is None or "\0" in str(match):
-        raise UserError(f"{path.name} is not text in a known encoding. Save it as CSV UTF-8.")
-    if match.encoding == "cp1252" and not str(match).isascii():
-        say(f"Read {path.name} as Windows-1252. If letters look wrong, save it as CSV UTF-8.")
-    return str(match)
-
-
 def _separated(path: Path) -> Iterator[Rows]:
-    text = _decoded(path)
+    text = decode(path.read_bytes(), path.name)
 
     def rows(separator: str) -> Rows:
         tidy = re.sub(rf'" +(?=[{separator}\r\n]|$)', '"', text)  # spaces after a quoted cell
@@ -207,7 +208,9 @@ def _sheets(path: Path) -> Iterator[Rows]:
 
 def _json_rows(path: Path) -> Rows:
     records = []
-    for number, line in enumerate(io.StringIO(_decoded(path), newline=None), 1):
+    for number, line in enumerate(
+        io.StringIO(decode(path.read_bytes(), path.name), newline=None), 1
+    ):
         _require_small(path, rows=number)
         try:
             record = json.loads(line.strip() or "{}", parse_int=str, parse_float=str)

@@ -9,7 +9,8 @@ import pandas as pd
 
 from embench import tables
 from embench.corpora import folds
-from embench.corpora.folders import audio_files, printable, read_folder
+from embench.corpora.builtin import recognise
+from embench.corpora.folders import audio_files, label_by_folder, printable
 from embench.corpora.manifest import read_manifest
 from embench.corpora.recipe import Recipe
 from embench.corpora.tidy import tidy
@@ -17,6 +18,7 @@ from embench.downloads import Download
 from embench.errors import UserError, unknown_name
 from embench.files import cache_root, read_json, write_json
 from embench.messages import say
+from embench.shelf import downloaded
 from embench.types import Corpus, CorpusOptions
 
 __all__ = [
@@ -25,6 +27,7 @@ __all__ = [
     "absolute",
     "audio_files",
     "describe",
+    "downloaded",
     "folds",
     "is_at_hand",
     "load",
@@ -125,6 +128,8 @@ def _load_named(name: str, given: Path | None, options: CorpusOptions) -> Corpus
     table, notes = tidy(rows, folder, name, options)
     if recipe.clips and len(rows) < recipe.clips:
         notes.append(f"This copy holds {len(rows):,} of the {recipe.clips:,} clips of {name}.")
+    if (unused := len(audio_files(folder)) - len(set(rows["path"]))) > 0:
+        notes.append(f"Audio files left out, as second copies or no clips of {name}: {unused:,}.")
     if given is not None and given != _noted_copy(name):
         write_json(_copy_note(name), str(given))
     return Corpus(
@@ -161,9 +166,22 @@ def _find(name: str, recipe: Recipe) -> Path:
     return recipe.download.fetch(name, credit=credit, fix=fix)
 
 
+def _read_own_folder(folder: Path) -> pd.DataFrame:
+    """Stops where the folder is a published corpus, whose sub-folders are not its classes."""
+    paths = audio_files(folder)
+    if paths and (known := recognise(paths[0])):
+        name, speaker = known
+        if len({path.parent for path in paths}) == 1 or speaker in paths[0].parent.name.upper():
+            raise UserError(
+                f"{folder} has no sub-folder per class, but its files are named as those of "
+                f"{name} are. Read it as that corpus with --corpus {name}={folder}"
+            )
+    return label_by_folder(paths, folder)
+
+
 def _load_own(name: str, path: Path, options: CorpusOptions) -> Corpus:
     if path.is_dir():
-        rows, root, own_name = read_folder(path), path, path.name
+        rows, root, own_name = _read_own_folder(path), path, path.name
     elif path.suffix.lower() in tables.SUFFIXES:
         rows, root, own_name = read_manifest(path, options.columns), path.parent, path.stem
     else:

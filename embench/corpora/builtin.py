@@ -16,15 +16,37 @@ DATA = Path(__file__).with_name("data")
 Row = dict[str, Any]
 
 
-def _clips(folder: Path, pattern: str) -> Iterator[tuple[Path, tuple[str, ...]]]:
+_NAMES = {  # in upper case, without the extension
+    "emo-db": r"(?P<speaker>0[389]|1[0-6])([AB]\d\d)([WLEAFTN])([A-Z])",
+    "crema-d": r"(?P<speaker>\d{4})_([A-Z]{3})_(ANG|DIS|FEA|HAP|NEU|SAD)_(LO|MD|HI|XX)",
+    "tess": r"(?P<speaker>OAF|YAF)_([A-Z]+)_(ANGRY|DISGUST|FEAR|HAPPY|NEUTRAL|PS|SAD)",
+    # 03-01 is audio alone, and speech rather than song.
+    "ravdess": r"03-01-(0[1-8])-(0[12])-(0[12])-(0[12])-(?P<speaker>\d\d)",
+    # The F or M after the session only says who wore the markers; the last one says who speaks.
+    "iemocap": r"(?P<speaker>SES0[1-5])([FM]_(IMPRO|SCRIPT)\w+)_([FM])(\d{3})",
+}
+
+
+def recognise(path: Path) -> tuple[str, str] | None:
+    """The published corpus whose clips are named like this file, and the speaker in that name."""
+    for corpus in _NAMES:
+        if match := _match(corpus, path):
+            return corpus, match["speaker"]
+    return None
+
+
+def _match(corpus: str, path: Path) -> re.Match[str] | None:
+    return re.fullmatch(_NAMES[corpus], official_stem(path.stem).upper())
+
+
+def _clips(folder: Path, corpus: str) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Each clip once, with its name's parts, in an order that the copy's layout does not change.
 
     Copies sort the files into other folders, and some hold the corpus twice or in two formats.
     """
-    compiled = re.compile(pattern)
     copies: dict[tuple[str, ...], list[Path]] = {}
     for path in audio_files(folder):
-        if match := compiled.fullmatch(official_stem(path.stem).upper()):
+        if match := _match(corpus, path):
             copies.setdefault(match.groups(), []).append(path)
     for parts, paths in sorted(copies.items()):
         yield min(paths, key=lambda path: (path.suffix.lower() != ".wav", len(path.parts))), parts
@@ -49,8 +71,7 @@ _EMO_DB_WOMEN = {"08": 34, "09": 21, "13": 32, "14": 35, "16": 31}
 
 def _read_emo_db(folder: Path) -> Iterator[Row]:
     ages = _EMO_DB_MEN | _EMO_DB_WOMEN
-    pattern = rf"({'|'.join(ages)})([AB]\d\d)([WLEAFTN])([A-Z])"
-    for path, (speaker, sentence, emotion, _) in _clips(folder, pattern):
+    for path, (speaker, sentence, emotion, _) in _clips(folder, "emo-db"):
         yield {
             "path": path,
             "label": _EMO_DB_LABELS[emotion],
@@ -85,8 +106,7 @@ def _read_crema_d(folder: Path) -> Iterator[Row]:
     # Most copies hold the audio alone, so the actors' sex and age ship with the package.
     lines = (DATA / "crema-d-actors.csv").read_text().splitlines()
     actors = {row["actor"]: _person(row["sex"], int(row["age"])) for row in csv.DictReader(lines)}
-    pattern = rf"(\d{{4}})_([A-Z]{{3}})_({'|'.join(_CREMA_D_LABELS)})_(LO|MD|HI|XX)"
-    for path, (speaker, sentence, emotion, intensity) in _clips(folder, pattern):
+    for path, (speaker, sentence, emotion, intensity) in _clips(folder, "crema-d"):
         yield {
             "path": path,
             "label": _CREMA_D_LABELS[emotion],
@@ -127,8 +147,7 @@ _TESS_AGES = {"OAF": 64, "YAF": 26}
 
 
 def _read_tess(folder: Path) -> Iterator[Row]:
-    pattern = rf"(OAF|YAF)_([A-Z]+)_({'|'.join(_TESS_LABELS)})"
-    for path, (speaker, word, emotion) in _clips(folder, pattern):
+    for path, (speaker, word, emotion) in _clips(folder, "tess"):
         yield {
             "path": path,
             "label": _TESS_LABELS[emotion],
@@ -162,8 +181,7 @@ _RAVDESS_LABELS = [
 
 
 def _read_ravdess(folder: Path) -> Iterator[Row]:
-    pattern = r"03-01-(0[1-8])-(0[12])-(0[12])-(0[12])-(\d\d)"  # audio only, and speech, not song
-    for path, (emotion, intensity, statement, _, actor) in _clips(folder, pattern):
+    for path, (emotion, intensity, statement, _, actor) in _clips(folder, "ravdess"):
         yield {
             "path": path,
             "label": _RAVDESS_LABELS[int(emotion) - 1],
@@ -196,10 +214,8 @@ _IEMOCAP_VERDICT = re.compile(r"^\[[\d. -]+\]\s+(Ses\w+)\s+(\w+)\s", re.MULTILIN
 
 
 def _read_iemocap(folder: Path) -> Iterator[Row]:
-    # The F or M after the session only says who wore the markers; the last one says who speaks.
-    pattern = r"SES0([1-5])([FM]_(IMPRO|SCRIPT)\w+)_([FM])(\d{3})"
     verdicts: dict[Path, dict[str, str]] = {}
-    for path, (session, _, kind, sex, _) in _clips(folder, pattern):
+    for path, (session, _, kind, sex, _) in _clips(folder, "iemocap"):
         dialog = path.stem.rpartition("_")[0]
         file = path.parent.parent.parent.parent / "dialog" / "EmoEvaluation" / f"{dialog}.txt"
         if file not in verdicts:
@@ -208,8 +224,8 @@ def _read_iemocap(folder: Path) -> Iterator[Row]:
             yield {
                 "path": path,
                 "label": label,
-                "speaker": f"Ses0{session}{sex}",
-                "session": session,
+                "speaker": session.title() + sex,
+                "session": session[-1],
                 "sex": "female" if sex == "F" else "male",
                 "style": "improvised" if kind == "IMPRO" else "scripted",
             }

@@ -10,7 +10,8 @@ import soundfile
 
 from embench.corpora.folders import audio_files
 from embench.corpora.recipe import Recipe
-from embench.files import atomic, cache_root
+from embench.files import atomic
+from embench.shelf import Shelf
 from embench.synthetic import RATE, speech_like
 
 _VERSION = 1
@@ -33,19 +34,22 @@ _SPREAD = 0.18  # between takes, so that the classes overlap
 
 
 def _generate() -> Path:
-    folder = cache_root() / "corpora" / f"demo-{_VERSION}"
-    for seed, (speaker, label, take) in enumerate(product(_VOICES, _STYLES, range(_TAKES))):
-        path = folder / label / f"{speaker}_{take + 1}.wav"
-        if path.exists():
-            continue
+    shelf = Shelf("demo", source=str(_VERSION))
+    return shelf.filled(lambda: _fill(shelf))
+
+
+def _fill(shelf: Shelf) -> None:
+    clips = list(product(_VOICES, _STYLES, range(1, _TAKES + 1)))
+    files = [f"{label}/{speaker}_{take}.wav" for speaker, label, take in clips]
+    shelf.claim(files)
+    for seed, ((speaker, label, _), file) in enumerate(zip(clips, files, strict=True)):
         random = np.random.default_rng([_VERSION, seed])
         style = {key: usual * random.lognormal(0, _SPREAD) for key, usual in _STYLES[label].items()}
         pitch, tract = _VOICES[speaker]
         style["pitch"] *= pitch
         wave = speech_like(seed, random.uniform(1, 1.5), tract=tract, **style)
-        with atomic(path) as partial:
+        with atomic(shelf.folder / file) as partial:
             soundfile.write(partial, wave, RATE, "PCM_16", format="WAV")
-    return folder
 
 
 def _read(folder: Path) -> Iterator[dict[str, Any]]:

@@ -55,9 +55,8 @@ def _is_audio(entry: os.DirEntry[str]) -> bool:
         return _AUDIO_START.match(file.read(12)) is not None
 
 
-def read_folder(folder: Path) -> pd.DataFrame:
+def label_by_folder(paths: list[Path], folder: Path) -> pd.DataFrame:
     """`path` and `label`, which is the first folder on the way that not all clips share."""
-    paths = audio_files(folder)
     if not paths:
         raise UserError(f"There is no audio under {folder}. {_layout_hint(folder)}")
     depth = len(Path(os.path.commonpath([path.parent for path in paths])).parts)

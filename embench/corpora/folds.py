@@ -74,6 +74,13 @@ def emobox_folds(corpus: Corpus) -> Array:
     return folds
 
 
+def match_files(names: Iterable[str], corpus: Corpus) -> list[int]:
+    """Each name's row, by path or else by a unique base name; -1 where no one clip fits."""
+    return [
+        paths[0][0] if sum(map(len, paths)) == 1 else -1 for paths in _candidates(names, corpus)
+    ]
+
+
 def _stem(file: str) -> str:
     return official_stem(PurePosixPath(file).stem)
 
@@ -82,44 +89,43 @@ def _spelt(file: str) -> str:
     return unicodedata.normalize("NFC", file.replace("\\", "/")).removeprefix("./")
 
 
-def _assign(path: Path, files: pd.Series, names: pd.Series, corpus: Corpus) -> Array:
+def _base(file: str) -> str:
+    stem, dot, suffix = file.rpartition("/")[2].partition(".")
+    return official_stem(stem) + dot + suffix
+
+
+def _candidates(files: Iterable[str], corpus: Corpus) -> list[list[list[int]]]:
+    """For each name, the rows of each path that it could mean. A recording means its segments."""
     by_path: dict[str, list[int]] = {}
-    by_base: dict[str, dict[str, list[int]]] = {}  # base name -> path -> rows
-    clips = zip(corpus.table["file"], corpus.table["path"], strict=True)
-    for row, (file, place) in enumerate(clips):
-        by_path.setdefault(_spelt(str(place)), []).append(row)
-        for name in {_spelt(file), _spelt(recording_of(file))}:  # a recording names its segments
+    by_base: dict[str, dict[str, list[int]]] = {}
+    for row, file in enumerate(map(_spelt, corpus.table["file"])):
+        for name in {file, recording_of(file)}:
             by_path.setdefault(name, []).append(row)
             by_base.setdefault(_base(name), {})[name] = by_path[name]
 
-    def candidates(file: str) -> list[list[int]]:
+    def find(file: str) -> list[list[int]]:
         parts = file.split("/")
-        for first in range(len(parts)):  # the file may start above the corpus's folder
+        for first in range(len(parts)):  # the path may start above the corpus's folder
             if rows := by_path.get("/".join(parts[first:])):
                 return [rows]
         return list(by_base.get(_base(file), {}).values())
 
-    found = files.map(_spelt).astype(object).map(candidates)
-    counts = found.map(len)
+    return [find(_spelt(file)) for file in files]
+
+
+def _assign(path: Path, files: pd.Series, names: pd.Series, corpus: Corpus) -> Array:
+    found = _candidates(files, corpus)
+    counts = np.array([len(paths) for paths in found])
     refuse_rows(path, files[counts == 0], f"no such clip in {corpus.name}", "Correct or remove it.")
     refuse_rows(path, files[counts > 1], "several clips have that name", "Give its folder too.")
     # Ordered by length first, so that fold 10 follows fold 9. -1 is scikit-learn's "always trains".
     order = sorted(set(names) - {"-1"}, key=lambda name: (len(name), name))
     if not order:
         raise UserError(f"{path.name} lists no test clip. Add a row for each.")
-    numbers = {name: fold for fold, name in enumerate(order)} | {"-1": ALWAYS_TRAINS}
-    assigned: dict[int, int] = {}
-    torn = [
-        number
-        for number, (rows,), name in zip(files.index, found, names, strict=True)
-        if any([assigned.setdefault(row, numbers[name]) != numbers[name] for row in rows])  # noqa: C419
-    ]
-    refuse_rows(path, files.loc[torn], "an earlier row gives it another fold", "Keep one of them.")
+    numbers = names.map({name: fold for fold, name in enumerate(order)} | {"-1": ALWAYS_TRAINS})
     folds = np.full(len(corpus.table), ALWAYS_TRAINS)
-    folds[list(assigned)] = list(assigned.values())
+    for (rows,), number in zip(found, numbers, strict=True):
+        folds[rows] = number
+    torn = [(folds[rows] != number).any() for (rows,), number in zip(found, numbers, strict=True)]
+    refuse_rows(path, files[torn], "a later row gives it another fold", "Keep one of them.")
     return folds
-
-
-def _base(file: str) -> str:
-    stem, dot, suffix = file.rpartition("/")[2].partition(".")
-    return official_stem(stem) + dot + suffix

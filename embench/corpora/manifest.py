@@ -22,7 +22,18 @@ _HEADERS = {
     "end": ("end", "end_time", "end_s", "end_(s)"),
 }
 # Later stages add columns with these names.
-_TAKEN = {*_HEADERS, "path", "digest", "seconds", "rate", "channels", "peak", "clipped", "problem"}
+_TAKEN = {
+    *_HEADERS,
+    "path",
+    "digest",
+    "seconds",
+    "rate",
+    "channels",
+    "peak",
+    "clipped",
+    "problem",
+    "container",
+}
 _ABSOLUTE = r"/[^/\s]+/|[A-Za-z]:[\\/]|\\\\\w"
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:e[+-]?\d\d?)?|\.\d+)", re.I)
 _ROWS_SHOWN = 5
