@@ -5,6 +5,7 @@ import pandas as pd
 
 from embench.identity import digest_of
 from embench.results import Cell, CorpusRecord, ModelRecord, Run
+from embench.store import Effort, FeatureStore
 
 EMOTIONS = ("anger", "disgust", "fear", "happiness", "neutral", "sadness")
 
@@ -48,7 +49,7 @@ def add_cell(results, corpus, ptm, accuracy, *, seeds=1, wrong=(), vectors=False
     """A cell that is right about `accuracy` of the time, and never on the rows in `wrong`."""
     record = model(ptm) if isinstance(ptm, str) else ptm
     defaults = {"protocol": "speaker-5", "layer": "last", "head": "linear", "target": "label"}
-    fields = defaults | fields
+    fields = defaults | {"head_identity": {"version": 1}} | fields
     clips = results.clips(corpus)
     truth, classes = pd.factorize(clips[fields["target"]], sort=True)
     apart = not fields["protocol"].startswith("random") and "speaker" in clips
@@ -75,7 +76,6 @@ def add_cell(results, corpus, ptm, accuracy, *, seeds=1, wrong=(), vectors=False
         corpus=corpus,
         ptm=record.name,
         models=[record],
-        head_identity={"name": fields["head"]},
         head_citation="",
         classes=list(classes),
         folds=digest_of([corpus.clips, fields["protocol"], fields["target"]]),
@@ -86,6 +86,18 @@ def add_cell(results, corpus, ptm, accuracy, *, seeds=1, wrong=(), vectors=False
     )
     results.write_cell(cell)
     return cell
+
+
+def add_features(results, corpus, record):
+    """Put features in the cache that cluster by class."""
+    clips = results.clips(corpus)
+    labels = pd.factorize(clips["label"])[0]
+    random = np.random.default_rng(int(record.features, 16))
+    shape = (record.n_layers, 2, record.width)
+    centres = random.normal(size=(labels.max() + 1, *shape))
+    features = centres[labels] + random.normal(size=(len(clips), *shape))
+    effort = Effort(record.parameters, 1, 1)
+    FeatureStore(record.features).write(dict(zip(clips["digest"], features, strict=True)), effort)
 
 
 def _details(record, layer, seed, accuracy, random):

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from embench import metrics
 from embench.leaderboard.scoring import Row
 from embench.results import EMOTION, Cell
 from embench.types import CLEAN
@@ -18,6 +17,7 @@ from embench.uncertainty import tied_with_best
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
+Recipe = tuple[str, str, str]  # ptm, layer, head
 
 COLUMNS = [
     *("corpus", "protocol", "ptm", "layer", "head", "wa", "uar", "macro_f1"),
@@ -47,6 +47,21 @@ class Board:
         return self.first.cell
 
     @property
+    def title(self) -> str:
+        cell = self.cell
+        kind = (cell.protocol, cell.target, cell.condition)
+        return board_title(cell.corpus.name, is_synthetic(cell), *kind)
+
+    @property
+    def corpus_title(self) -> str:
+        return corpus_title(self.cell.corpus.name, self.cell.corpus.synthetic)
+
+    @property
+    def chance(self) -> float:
+        """The UAR of guessing."""
+        return 100 / len(np.unique(self.first.tested.truth))
+
+    @property
     def is_plain(self) -> bool:
         """It ranks emotion on clean speech, trained and tested within one corpus."""
         cell = self.cell
@@ -66,6 +81,9 @@ class Board:
             ),
         )
 
+    def find(self, wanted: Recipe) -> Row | None:
+        return next((row for row in self.ranked if recipe(row) == wanted), None)
+
     def rank(self, row: Row) -> int:
         return 1 + sum(other.uar.value > row.uar.value + 1e-9 for other in self.ranked)
 
@@ -77,7 +95,11 @@ def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
     return dict(groups)
 
 
-def recipe(row: Row) -> tuple[str, str, str]:
+def by_corpus(boards: Iterable[Board]) -> list[list[Board]]:
+    return list(grouped(boards, lambda board: board.cell.corpus.name).values())
+
+
+def recipe(row: Row) -> Recipe:
     """What stays the same when a row is run on other clips or folds."""
     return row.cell.ptm, row.cell.layer, row.cell.head
 
@@ -87,6 +109,11 @@ def board_title(corpus: str, synthetic: bool, protocol: str, target: str, condit
     parts += [f"predicting {target}"] * (target != EMOTION)
     parts += [f"tested under {condition}"] * (condition != CLEAN)
     return ", ".join(parts)
+
+
+def is_synthetic(cell: Cell) -> bool:
+    """It was trained or tested on synthetic speech."""
+    return cell.corpus.synthetic or bool(cell.train_corpus and cell.train_corpus.synthetic)
 
 
 def corpus_title(corpus: str, synthetic: bool) -> str:
@@ -126,8 +153,8 @@ def ranks_across(boards: Sequence[Board]) -> dict[str, pd.DataFrame]:
     ranks = {}
     for protocol, alike in grouped(real, lambda board: board.cell.protocol).items():
         scores = {
-            corpus: {recipe(row): round(row.uar.value, 9) for row in largest.ranked}
-            for corpus, (largest, *_) in grouped(alike, lambda b: b.cell.corpus.name).items()
+            largest.corpus_title: {recipe(row): round(row.uar.value, 9) for row in largest.ranked}
+            for largest, *_ in by_corpus(alike)
         }
         common = pd.DataFrame(scores).dropna()
         if min(common.shape) > 1:
@@ -145,32 +172,37 @@ def table_of(boards: Sequence[Board]) -> pd.DataFrame:
             standing = {"rank": board.rank(row), "mean_rank": means.get(recipe(row))}
             records.append(_record(row) | standing | {"board": number, "tied": row in board.tied})
         records += [_record(row) | {"board": number, "tied": False} for row in board.sweep]
-    kinds = {"rank": "Int64", "n_speakers": "Int64", "mean_rank": float, "speed": float}
+    kinds = {
+        "rank": "Int64",
+        "n_speakers": "Int64",
+        "mean_rank": float,
+        "speed": float,
+        "uar_seed_sd": float,
+    }
     return pd.DataFrame(records, columns=COLUMNS).astype(kinds)
 
 
 def _record(row: Row) -> dict[str, Any]:
-    cell, clips, seeds = row.cell, row.tested.clips, row.uar.by_seed
+    cell, clips = row.cell, row.tested.clips
     names = ("protocol", "ptm", "layer", "head", "target", "condition", "sweep", "speakers_apart")
     record = {name: getattr(cell, name) for name in names}
-    by_fold = row.tally(row.folds)
     for name, score in row.scores.items():
         record[name], record[f"{name}_low"] = score.value, score.low
         record[f"{name}_high"] = score.high
-        record[f"{name}_folds"] = float(np.nanmean(metrics.METRICS[name](by_fold)))
+        record[f"{name}_folds"] = row.fold_means[name]
     return record | {
         "corpus": cell.corpus.name,
-        "synthetic": any(c and c.synthetic for c in (cell.corpus, cell.train_corpus)),
+        "synthetic": is_synthetic(cell),
         "n_clips": len(clips),
         "n_skipped": cell.corpus.n_skipped,
         "n_speakers": clips["speaker"].nunique() if "speaker" in clips else None,
         "n_classes": len(cell.classes),
         "n_folds": len(cell.runs[0]),
-        "n_seeds": len(seeds),
-        "uar_seed_sd": seeds.std(ddof=1) if len(seeds) > 1 else np.nan,
+        "n_seeds": len(cell.runs),
+        "uar_seed_sd": row.seed_spread,
         "resampled": row.tested.units.kind,
         "extractor_parameters": row.parameters,
         "head_parameters": row.head_parameters,
-        "width": sum(model.width for model in cell.models),
+        "width": row.width,
         "speed": row.speed,
     }

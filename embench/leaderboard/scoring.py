@@ -22,6 +22,7 @@ class Tested:
     """The clips that some cells were tested on, in the order of the corpus."""
 
     clips: pd.DataFrame  # indexed by row of the corpus
+    n_in_corpus: int
     truth: Array
     speakers: Array | None  # codes; None when unknown, or when the speaker is what is predicted
     units: Units
@@ -40,6 +41,7 @@ class Row:
     predictions: Array  # seeds x clips
     folds: Array  # the fold that tested each clip
     details: Sequence[Mapping[str, Any]]  # of each run
+    has_vectors: bool
 
     @property
     def name(self) -> str:
@@ -53,6 +55,25 @@ class Row:
     @property
     def uar(self) -> Score:
         return self.scores["uar"]
+
+    @cached_property
+    def fold_means(self) -> dict[str, float]:
+        """Each score as a mean over folds and seeds, as papers print it."""
+        counts = self.tally(self.folds)
+        return {name: float(np.nanmean(metric(counts))) for name, metric in metrics.METRICS.items()}
+
+    @property
+    def seed_spread(self) -> float | None:
+        """The standard deviation of UAR over seeds."""
+        return float(self.uar.by_seed.std(ddof=1)) if len(self.predictions) > 1 else None
+
+    @property
+    def confusion(self) -> Array:
+        return metrics.confusion(self.tested.truth, self.predictions, len(self.cell.classes))
+
+    @property
+    def width(self) -> int:
+        return sum(model.width for model in self.cell.models)
 
     @property
     def parameters(self) -> int:
@@ -110,15 +131,17 @@ def score_cells(results: Results, cells: Sequence[Cell]) -> list[Row]:
         folds = np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs])[order]
         key = (cell.corpus.clips, cell.folds, cell.target, tuple(cell.classes))
         if key not in tested:
-            tested[key] = _tested(cell, tables[cell.corpus.clips].iloc[numbers[order]])
-        rows.append(Row(cell, tested[key], np.stack(predictions), folds, details))
+            tested[key] = _tested(cell, tables[cell.corpus.clips], numbers[order])
+        has_vectors = runs[0].vectors is not None
+        rows.append(Row(cell, tested[key], np.stack(predictions), folds, details, has_vectors))
     return rows
 
 
-def _tested(cell: Cell, clips: pd.DataFrame) -> Tested:
+def _tested(cell: Cell, corpus: pd.DataFrame, numbers: Array) -> Tested:
+    clips = corpus.iloc[numbers]
     truth = pd.Index(cell.classes).get_indexer(clips[cell.target])
     speakers = None
     if "speaker" in clips and cell.target != "speaker":
         # Clips with no speaker count as one speaker, which errs towards a wider interval.
         speakers = pd.factorize(clips["speaker"].fillna(""), sort=True)[0]
-    return Tested(clips, truth, speakers, units_of(speakers, len(clips)))
+    return Tested(clips, len(corpus), truth, speakers, units_of(speakers, len(clips)))

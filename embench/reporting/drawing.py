@@ -1,0 +1,172 @@
+"""Figures for print, on matplotlib. No global state is touched, and no text is read as TeX."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure as Canvas
+from matplotlib.font_manager import get_font_names
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from embench.files import atomic
+from embench.reporting.blocks import COLOURS, MARKERS
+from embench.reporting.figures import Figure
+
+_STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 8.5,
+    "figure.titlesize": 9.5,
+    "text.parse_math": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.axisbelow": True,
+    "grid.color": "#e4e4e4",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+}
+_OTHER_SCRIPTS = ("Noto Sans CJK SC", "Droid Sans Fallback", "Arial Unicode MS", "Microsoft YaHei")
+_DPI = 300
+_PAGE_WIDTH = 7.0  # inches
+
+
+def draw(figure: Figure, png: Path, pdf: Path) -> None:
+    fonts = ["DejaVu Sans", *sorted(set(_OTHER_SCRIPTS) & set(get_font_names()))]
+    style = _STYLE | {"font.family": fonts}
+    with matplotlib.style.context(["default", style]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        canvas = Canvas(layout="constrained", dpi=_DPI)
+        PAINTERS[figure.painter](canvas, **figure.data)
+        letters = int(canvas.get_figwidth() * 13)
+        canvas.suptitle(
+            "\n".join(textwrap.fill(line, letters) for line in figure.title.split("\n"))
+        )
+        # Laid out once, for both files.
+        canvas.get_layout_engine().execute(canvas)  # type: ignore[union-attr]
+        canvas.set_layout_engine(None)
+        with atomic(png) as partial:
+            canvas.savefig(partial, format="png", pil_kwargs={"compress_level": 3})
+        with atomic(pdf) as partial:
+            canvas.savefig(partial, format="pdf", metadata={"CreationDate": None})
+
+
+def _ranking(canvas: Canvas, rows: Sequence[tuple[str, float, float, float, bool]]) -> None:
+    canvas.set_size_inches(_PAGE_WIDTH, 1.1 + 0.2 * len(rows))
+    axes = canvas.subplots()
+    keys = {}
+    for place, (_, low, value, high, tied) in enumerate(rows):
+        colour, face = (COLOURS[0], COLOURS[0]) if tied else ("#666666", "white")
+        axes.plot([low, high], [place, place], color=colour, linewidth=1.2)
+        label = "cannot be told from the best" if tied else "behind the best"
+        (keys[label],) = axes.plot(value, place, "o", color=colour, mfc=face, markersize=4.5)
+    axes.set_yticks(range(len(rows)), [_cut(row[0], 70) for row in rows])
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="UAR (%) and its 95% interval")
+    axes.grid(axis="x")
+    canvas.legend(keys.values(), keys, loc="outside lower right", ncols=2)
+
+
+def _confusion(canvas: Canvas, classes: Sequence[str], counts: Sequence[Sequence[float]]) -> None:
+    side = max(3.5, 1.4 + 0.3 * len(classes))
+    canvas.set_size_inches(side, side + 0.2)
+    totals = np.sum(counts, axis=1, keepdims=True)
+    shares = 100 * np.array(counts) / np.maximum(totals, 1e-9)
+    axes, places = canvas.subplots(), np.arange(len(classes))
+    axes.pcolormesh(
+        places, places, shares, cmap="Blues", vmin=0, vmax=100, edgecolors="white", lw=0.5
+    )
+    for (true, named), share in np.ndenumerate(shares):
+        if share >= 0.5:
+            colour = "white" if share > 60 else "black"
+            axes.text(
+                named, true, f"{share:.0f}", ha="center", va="center", color=colour, in_layout=False
+            )
+    names = [_cut(name, 18) for name in classes]
+    axes.set_xticks(places, names, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(
+        places, [f"{name} ({n:,.0f})" for name, (n,) in zip(names, totals, strict=True)]
+    )
+    axes.set(xlabel="Predicted (% of the true class)", ylabel="True class (clips)")
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def _charts(canvas: Canvas, charts: Sequence[dict[str, Any]]) -> None:
+    keys = {}
+    panels = canvas.subplots(1, len(charts), sharey=True, squeeze=False)[0]
+    for axes, chart in zip(panels, charts, strict=True):
+        keys |= {series["name"]: _series(axes, series) for series in chart["series"]}
+        axes.set_xlabel(chart["x_title"])
+        axes.grid(axis="y")
+        if chart["log_ticks"]:
+            ticks, labels = zip(*chart["log_ticks"], strict=True)
+            axes.set_xscale("log")
+            axes.set_xticks(ticks, labels)
+            axes.minorticks_off()
+        else:
+            axes.xaxis.set_major_locator(MaxNLocator(14, integer=True))
+    panels[0].set_ylabel(charts[0]["y_title"])
+    _finish(canvas, keys, _PAGE_WIDTH, 3.0)
+
+
+def _series(axes: Axes, series: dict[str, Any]) -> Line2D:
+    x, y, look = series["x"], series["y"], _look(series["look"])
+    line = {"solid": "-", "dot": ":", "": ""}[series["line"]]
+    if series["low"]:
+        axes.vlines(x, series["low"], series["high"], color=look["color"], linewidth=1)
+    if series["rings"]:
+        areas = [(8 + 8 * weight) ** 2 * (weight > 0) for weight in series["rings"]]
+        axes.scatter(x, y, areas, facecolors="none", edgecolors=look["color"], linewidths=0.9)
+    size = 3.5 if line else 6
+    return axes.plot(x, y, linestyle=line, linewidth=1.2, markersize=size, **look)[0]
+
+
+def _scatter(canvas: Canvas, panels: Sequence[tuple[str, list[list[int]], list[str]]]) -> None:
+    classes = sorted({label for _, _, labels in panels for label in labels})
+    n_columns = 2 if len(panels) == 4 else min(len(panels), 3 if len(panels) <= 12 else 5)
+    n_rows = math.ceil(len(panels) / n_columns)
+    width = _PAGE_WIDTH if n_columns > 1 else 4.0
+    for place, (title, points, labels) in enumerate(panels, start=1):
+        axes = canvas.add_subplot(n_rows, n_columns, place, aspect="equal")
+        size = np.clip(22 * width / n_columns / math.sqrt(len(labels)), 1.2, 4)
+        for number, name in enumerate(classes):
+            x, y = np.array(points)[:, np.array(labels) == name]
+            axes.plot(x, y, ls="", ms=size, mew=0, alpha=0.85, **_look(number))
+        axes.set(xticks=[], yticks=[], xlim=(-40, 1040), ylim=(-40, 1040))
+        axes.set_title(textwrap.fill(title, int(13 * width / n_columns)))
+        axes.spines[:].set(visible=True, color="#cccccc", linewidth=0.6)
+    keys = {name: Line2D([], [], ls="", ms=5, **_look(n)) for n, name in enumerate(classes)}
+    _finish(canvas, keys, width, 0.3 + n_rows * (width / n_columns + 0.2))
+
+
+def _finish(canvas: Canvas, keys: dict[str, Line2D], width: float, height: float) -> None:
+    """Put a legend underneath, and make room for it."""
+    labels = [_cut(label, 60) for label in keys]
+    n_columns = max(1, int(width / (0.55 + 0.06 * max(map(len, labels)))))
+    canvas.set_size_inches(width, height + 0.18 * math.ceil(len(labels) / n_columns))
+    spacing = {"columnspacing": 1, "handletextpad": 0.4}
+    canvas.legend(keys.values(), labels, loc="outside lower center", ncols=n_columns, **spacing)
+
+
+def _look(number: int) -> dict[str, Any]:
+    markers = list(MARKERS.values())
+    return {"color": COLOURS[number % len(COLOURS)], "marker": markers[number % len(markers)]}
+
+
+def _cut(text: str, length: int) -> str:
+    """From the middle, since names tend to differ at their ends."""
+    return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
+
+
+PAINTERS: dict[str, Callable[..., None]] = {
+    "ranking": _ranking,
+    "confusion": _confusion,
+    "charts": _charts,
+    "scatter": _scatter,
+}

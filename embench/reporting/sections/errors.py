@@ -1,0 +1,145 @@
+"""Where each row goes wrong: by class, by group of clips, and clip by clip."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from embench import metrics
+from embench.leaderboard.ranking import Board
+from embench.leaderboard.scoring import Row, Tested
+from embench.reporting import blocks, columns
+from embench.reporting.blocks import Block, Datum, Group, Picker, Section, Table, Text
+from embench.types import Array
+from embench.uncertainty import MIN_SPEAKERS, Units, estimate
+
+MAX_MATRIX_CLASSES = 30
+HARD_CLIPS_SHOWN = 20
+_MIN_CLIPS_A_GROUP = 5  # on average; a column with fewer, such as a transcript, is no grouping
+
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """The test clips that share a value of some column."""
+
+    name: str
+    chosen: Array
+    units: Units
+
+
+def hard_clips(board: Board) -> pd.DataFrame:
+    """The clips that most rows get wrong, and what they are taken for; the surest first."""
+    tested, classes = board.first.tested, np.array(board.cell.classes)
+    everyone = np.arange(len(tested.truth))
+    votes = np.zeros((len(everyone), len(classes)))
+    for row in board.ranked:
+        for guesses in row.predictions:
+            votes[everyone, guesses] += 100 / len(row.predictions) / len(board.ranked)
+    votes[everyone, tested.truth] = 0
+    clips = pd.DataFrame(
+        {
+            "file": tested.clips["file"].to_numpy(),
+            "label": classes[tested.truth],
+            "taken_for": classes[votes.argmax(axis=1)],
+            "wrong": votes.sum(axis=1).round(6),
+            "agreeing": votes.max(axis=1).round(6),
+        }
+    )
+    order = ["wrong", "agreeing"]
+    return clips[clips["wrong"] > 50].sort_values(order, ascending=False, kind="stable")
+
+
+def errors(
+    boards: Sequence[Board],
+    hard: Mapping[Board, pd.DataFrame],
+    sounds: Mapping[Board, Mapping[str, str]],
+) -> Section:
+    groups = []
+    for board in boards:
+        if board.ranked:
+            splits = _splits(board.first.tested, board.cell.target)
+            classes = _parts(board.first.tested, board.first.tested.truth, board.cell.classes)
+            rows = [Group(row.name, _row(row, classes, splits)) for row in board.ranked]
+            listing = [_hard_table(hard[board], sounds.get(board, {}))] if board in hard else []
+            groups.append(Group(board.title, [Picker("Row", rows), *listing]))
+    return Section(
+        "errors",
+        "Errors",
+        "Scores for parts of the test clips, in percent with 95% intervals. A part with fewer than "
+        f"{MIN_SPEAKERS} speakers, such as one speaker's clips, is resampled by clips: its "
+        "interval holds for those speakers only.",
+        [Picker("Corpus and protocol", groups)] if groups else [],
+    )
+
+
+def _splits(tested: Tested, target: str) -> dict[str, list[_Part]]:
+    splits = {}
+    for name, values in columns.traits(tested.clips).items():
+        too_fine = values.nunique() * _MIN_CLIPS_A_GROUP > len(values)
+        if name != target and (name == "speaker" or columns.is_measure(values) or not too_fine):
+            groups = columns.groups_of(values)
+            splits[name] = _parts(tested, groups.codes, list(groups.categories))
+    return dict(sorted(splits.items(), key=lambda split: split[0] != "speaker"))
+
+
+def _parts(tested: Tested, codes: Array, names: Sequence[str]) -> list[_Part]:
+    chosen = {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
+    return [_Part(name, at, tested.units_within(at)) for name, at in chosen.items() if len(at)]
+
+
+def _row(row: Row, classes: Sequence[_Part], splits: Mapping[str, Sequence[_Part]]) -> list[Block]:
+    recall = _scores(row, classes, "Class", "Recall", "Recall by class")
+    tables = [_scores(row, parts, name, "UAR", f"By {name}") for name, parts in splits.items()]
+    return [Group("", [_confusion(row), recall], "columns"), Group("", tables, "columns")]
+
+
+def _scores(row: Row, parts: Sequence[_Part], column: str, measure: str, title: str) -> Table:
+    rows: list[list[Datum | str]] = []
+    for part in parts:
+        score = estimate(metrics.uar, row.tally(part.units.codes, part.chosen))
+        rows.append(
+            [part.name, blocks.count(len(part.chosen)), blocks.scored(score), blocks.bar(score)]
+        )
+    return Table([column, "Clips", measure, "0 to 100"], rows, title, style="short")
+
+
+def _confusion(row: Row) -> Block:
+    classes = row.cell.classes
+    if len(classes) > MAX_MATRIX_CLASSES:
+        return Text(f"The matrix of these {len(classes)} classes is in confusion.csv.", "note")
+    rows: list[list[Datum | str]] = [
+        [
+            name,
+            *(
+                Datum(f"{100 * n / total:.0f}", n, f"{round(n, 1):g}", heat=n / total)
+                for n in counts
+            ),
+        ]
+        for name, counts in zip(classes, row.confusion.tolist(), strict=True)
+        if (total := sum(counts))
+    ]
+    note = "Percent of each true class, over the number of clips (a mean, with several seeds)."
+    return Table(["True ↓, named →", *classes], rows, "Confusion", note, style="matrix confusion")
+
+
+def _hard_table(clips: pd.DataFrame, sounds: Mapping[str, str]) -> Group:
+    title = "Clips that most rows get wrong"
+    if clips.empty:
+        return Group(title, [Text("There are none.", "note")])
+    rows = [
+        [
+            Datum(clip.file, audio=sounds.get(clip.file, "")),
+            *(clip.label, clip.taken_for),
+            Datum(f"{clip.wrong:.0f}%", clip.wrong),
+            Datum(f"{clip.agreeing:.0f}%", clip.agreeing),
+        ]
+        for clip in clips.head(HARD_CLIPS_SHOWN).itertuples()
+    ]
+    note = (
+        f"{len(rows)} of {len(clips):,}; hard-clips.csv lists all. Where the rows agree on another "
+        "class, the label is worth checking."
+    )
+    note += "" if sounds else " To hear them here, run embench report --audio."
+    names = ["File", "Label", "Taken for", "Rows wrong", "Rows that agree"]
+    return Group(title, [Table(names, rows, note=note, style="short")])

@@ -1,0 +1,92 @@
+"""Published scores beside the measured ones."""
+
+from collections.abc import Sequence
+
+from embench import published
+from embench.leaderboard.ranking import Board, by_corpus, recipe
+from embench.published import Published
+from embench.reporting import blocks
+from embench.reporting.blocks import Block, Datum, Group, Section, Table, Text
+
+
+def literature(boards: Sequence[Board]) -> Section:
+    groups = []
+    for alike in by_corpus(b for b in boards if b.is_plain and not b.cell.corpus.synthetic):
+        if scores := published.on_corpus(alike[0].cell.corpus.name):
+            groups.append(Group(alike[0].corpus_title, _corpus(alike, scores)))
+    return Section(
+        "published",
+        "Published scores",
+        "A published score is set beside a measured one only for the same corpus and protocol. "
+        "Measured scores here are means over folds, as papers print them.",
+        groups,
+    )
+
+
+def _corpus(boards: Sequence[Board], scores: Sequence[Published]) -> list[Block]:
+    compared = [board for board in boards if published.comparable(board.cell)]
+    found = [block for board in compared for block in _beside(board)]
+    protocols = {board.cell.protocol for board in compared}
+    if not compared:
+        known = sorted({score.protocol for score in scores} - {"", "hear-folds"})
+        advice = (
+            f"None of these protocols has a published score. Those that do: {', '.join(known)}."
+        )
+        found.append(Text(advice))
+    others = [score for score in scores if score.protocol not in protocols]
+    if others:
+        title = "Not comparable: other protocols, and earlier systems that the papers quote"
+        found.append(Group(title, [_listing(others)], "folded"))
+    sources = dict.fromkeys(score.source for score in scores)
+    return [*found, Text(" ".join(f"{s.reference}. {s.method}" for s in sources), "note")]
+
+
+def _beside(board: Board) -> list[Block]:
+    cell, scores = board.cell, published.comparable(board.cell)
+    best = scores[0]
+    measure = "uar" if best.uar else "wa"
+    leader = max(board.ranked, key=lambda row: row.fold_means[measure])
+    folds = "the same folds" if cell.protocol in published.FIXED_FOLDS else "another random split"
+    found: list[Block] = [
+        Text(
+            f"Under {cell.protocol}, the best published {measure.upper()} listed here is "
+            f"{best.score:.2f}, from {best.name} ({best.source.name}, on {folds}). The best "
+            f"measured is {leader.fold_means[measure]:.2f}, from {leader.name}. {best.note}"
+        )
+    ]
+    if differences := published.differences(cell, board.first.tested.n_in_corpus):
+        warning = f"These are not the published clips: {blocks.listed(differences)}."
+        found.append(Text(warning, "warning"))
+    rows: list[list[Datum | str]] = []
+    for row in board.ranked:
+        if score := published.counterpart(row.cell):
+            means = row.fold_means
+            rows.append(
+                [
+                    *blocks.named(recipe(row)),
+                    blocks.change(means["uar" if score.uar else "wa"] - score.score),
+                    *(
+                        blocks.number(x, ".2f")
+                        for x in (means["uar"], score.uar, means["wa"], score.wa)
+                    ),
+                    Datum(score.source.name, aside=f"last layer, {score.head}"),
+                ]
+            )
+    if rows:
+        columns = ["Difference", "UAR", "Published UAR", "WA", "Published WA", "Source"]
+        note = "The difference is in UAR where that was published, else in WA."
+        found.append(Table([*blocks.RECIPE_COLUMNS, *columns], rows, note=note))
+    return [*found, Group(f"Published under {cell.protocol}", [_listing(scores)], "folded")]
+
+
+def _listing(scores: Sequence[Published]) -> Table:
+    rows: list[list[Datum | str]] = [
+        [
+            Datum(score.name, aside=score.note),
+            *(blocks.number(value, ".2f") for value in (score.uar, score.wa)),
+            score.protocol or "its own",
+            score.source.name if score.protocol else f"quoted by {score.source.name}",
+        ]
+        for score in scores
+    ]
+    return Table(["System", "UAR", "WA", "Protocol", "Source"], rows)

@@ -1,0 +1,68 @@
+"""What it takes to repeat the runs, and whom to cite."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from embench.leaderboard.ranking import Board, corpus_title, grouped
+from embench.leaderboard.scoring import Row
+from embench.reporting.blocks import Block, Group, Section, Table, Text
+from embench.results import CorpusRecord
+
+
+def provenance(boards: Sequence[Board]) -> Section:
+    rows = [row for board in boards for row in (*board.ranked, *board.sweep)]
+    cells = [row.cell for row in rows]
+    corpora = [c for cell in cells for c in (cell.corpus, cell.train_corpus) if c]
+    models = [model for cell in cells for model in cell.models]
+    citations = [
+        *((corpus_title(corpus.name, corpus.synthetic), corpus.citation) for corpus in corpora),
+        *((model.name, model.citation) for model in models),
+        *((cell.head, cell.head_citation) for cell in cells),
+    ]
+    cited = grouped(dict.fromkeys(pair for pair in citations if pair[1]), lambda pair: pair[1])
+    commands = [
+        (board.title, row.name, _seeds(row), row.cell.command)
+        for board in boards
+        for row in (*board.ranked, *board.sweep)
+    ]
+    weights = [(model.name, model.weights, _settings(model.identity)) for model in models]
+    heads = [(cell.head, _settings(cell.head_identity)) for cell in cells]
+    found: list[Block] = [
+        _table(["Corpus", "Licence", "Notes"], map(_corpus, corpora)),
+        _table(
+            ["For", "Cite"], [(", ".join(n for n, _ in by), text) for text, by in cited.items()]
+        ),
+        Text(f"Versions: {_versions(rows)}.", "note"),
+        Group("Models", [_table(["Model", "Revision or digest", "Settings"], weights)], "folded"),
+        Group("Heads", [_table(["Head", "Settings"], heads)], "folded"),
+        Group("Commands", [_table(["Board", "Row", "Seeds", "Command"], commands)], "folded"),
+    ]
+    intro = "The corpora, citations, settings and commands behind every row."
+    return Section("provenance", "Provenance", intro, found if rows else [])
+
+
+def _table(columns: Sequence[str], rows: Iterable[tuple[str, ...]]) -> Table:
+    return Table(columns, list(dict.fromkeys(rows)), style="prose")
+
+
+def _corpus(corpus: CorpusRecord) -> tuple[str, str, str]:
+    options = _settings({key: value for key, value in corpus.options.items() if value})
+    notes = [*corpus.notes, f"Read with {options}." * bool(options)]
+    notes.append(f"Unreadable clips left out: {corpus.n_skipped}." * bool(corpus.n_skipped))
+    title = corpus_title(corpus.name, corpus.synthetic)
+    return title, corpus.licence or "not stated", " ".join(filter(None, notes))
+
+
+def _settings(settings: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in settings.items())
+
+
+def _seeds(row: Row) -> str:
+    return ", ".join(dict.fromkeys(str(run.get("seed", 0)) for run in row.details))
+
+
+def _versions(rows: Sequence[Row]) -> str:
+    used = {pair for row in rows for run in row.details for pair in run.get("versions", {}).items()}
+    by_library = grouped(sorted(used), lambda pair: pair[0])
+    return ", ".join(f"{name} {' and '.join(v for _, v in by)}" for name, by in by_library.items())

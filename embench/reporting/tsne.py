@@ -1,0 +1,144 @@
+"""t-SNE of cached features and of heads' vectors. Coordinates are stored beside the runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from embench import messages
+from embench.files import read_json, write_json
+from embench.identity import digest_of
+from embench.leaderboard.ranking import Board, recipe
+from embench.leaderboard.scoring import Row, stored_run
+from embench.reporting.sections.contrasts import without_ablations
+from embench.reporting.sections.layers import choices
+from embench.results import ModelRecord, Results
+from embench.store import FeatureStore, MissingFeatures
+from embench.types import CLEAN, Array
+
+MAX_POINTS = 3000
+_MIN_POINTS = 4
+_FORMAT = 1
+_SIDE = 1000  # coordinates are whole numbers up to this
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    title: str
+    clips: pd.DataFrame
+    points: Array  # clips x 2
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A model's embeddings in one panel, or a head's vectors in one panel a fold."""
+
+    name: str
+    panels: Sequence[Panel]
+    by_fold: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas:
+    """Every t-SNE of one corpus."""
+
+    board: Board
+    views: Sequence[View]
+    notes: Sequence[str]
+
+
+def atlas_of(results: Results, boards: Sequence[Board]) -> Atlas:
+    """`boards` are those of one corpus."""
+    clips = max((board.first.tested.clips for board in boards), key=len)
+    sample = clips.iloc[_sample(len(clips), MAX_POINTS)]
+    views, notes = [], []
+    if len(sample) < len(clips):
+        notes.append(f"Models are drawn on a random {len(sample):,} of the {len(clips):,} clips.")
+    for model, layer in _models(boards) if len(sample) >= _MIN_POINTS else ():
+        title = model.name + f", layer {layer}" * (model.n_layers > 1)
+        digests = sample["digest"].tolist()
+        load = partial(FeatureStore(str(model.features)).means, digests, layer)
+        try:
+            points = _stored(results, [model.features, layer, digests], load, title, boards[0])
+        except MissingFeatures:
+            notes.append(
+                f"No t-SNE of {model.name} on {boards[0].corpus_title}: its features are not in "
+                "the cache. Run embench extract for it, then report again."
+            )
+            messages.say(notes[-1])
+        else:
+            views.append(View(model.name, [Panel(title, sample, points)], by_fold=False))
+    for board in (board for board in boards if board.is_plain):
+        for row in board.ranked:
+            _, removed = without_ablations(recipe(row))
+            if row.has_vectors and not removed and (panels := list(_folds(results, board, row))):
+                views.append(View(f"{row.name}, {row.cell.protocol}", panels, by_fold=True))
+    return Atlas(boards[0], views, notes)
+
+
+def _models(boards: Sequence[Board]) -> list[tuple[ModelRecord, int]]:
+    """Each frozen model once: at the layer that most folds chose, else at its first row's."""
+    chosen: dict[str, int] = {}
+    used: dict[str, tuple[ModelRecord, int]] = {}
+    for board in (board for board in boards if board.cell.condition == CLEAN):
+        for name, choice in choices(board).items():
+            chosen.setdefault(name, choice.votes.most_common(1)[0][0])
+        for row in (*board.ranked, *reversed(board.sweep)):
+            layers = row.details[0].get("layers") or [None] * len(row.cell.models)
+            for model, layer in zip(row.cell.models, layers, strict=True):
+                if model.features is not None:
+                    number = (-1 if layer is None else layer) % model.n_layers
+                    used.setdefault(model.name, (model, number))
+    return [(model, chosen.get(name, layer)) for name, (model, layer) in used.items()]
+
+
+def _folds(results: Results, board: Board, row: Row) -> Iterator[Panel]:
+    """The first seed's."""
+    keys = row.cell.runs[0]
+    for fold, key in enumerate(keys, start=1):
+        run = stored_run(results, row.cell, key)
+        if run.vectors is not None and len(run.rows) >= _MIN_POINTS:
+            kept = _sample(len(run.rows), max(MAX_POINTS // len(keys), 600))
+            identity = [key, run.rows[kept].tolist()]
+            title = f"{row.name}, fold {fold}"
+            points = _stored(results, identity, run.vectors[kept].copy, title, board)
+            yield Panel(f"Fold {fold}", row.tested.clips.loc[run.rows[kept]], points)
+
+
+def _sample(n_clips: int, limit: int) -> Array:
+    return np.sort(np.random.default_rng(0).permutation(n_clips)[:limit])
+
+
+def _stored(
+    results: Results, identity: Any, load: Callable[[], Array], title: str, board: Board
+) -> Array:
+    path = results.runs / "tsne" / f"{digest_of([_FORMAT, identity])}.json"
+    record = read_json(path)
+    if record is None:
+        vectors = load()
+        messages.say(f"t-SNE of {title} on {board.corpus_title}, {len(vectors):,} clips")
+        record = {"format": _FORMAT, "points": project(vectors).ravel().tolist()}
+        write_json(path, record)
+    return np.array(record["points"]).reshape(-1, 2)
+
+
+def project(vectors: Array) -> Array:
+    """Standardise, reduce to 50 principal components, then t-SNE; seeded."""
+    from sklearn.decomposition import PCA
+    from sklearn.manifold import TSNE
+    from sklearn.preprocessing import StandardScaler
+
+    scaled = StandardScaler().fit_transform(np.asarray(vectors, dtype=np.float64))
+    if not scaled.any():
+        return np.full((len(scaled), 2), _SIDE // 2)
+    reduced = PCA(min(50, *scaled.shape), random_state=0).fit_transform(scaled)
+    start = "pca" if reduced.shape[1] > 1 else "random"
+    perplexity = min(30, (len(reduced) - 1) / 3)
+    points = TSNE(perplexity=perplexity, init=start, random_state=0).fit_transform(reduced)
+    points -= (points.min(axis=0) + points.max(axis=0)) / 2
+    return np.rint(_SIDE * (points / (np.ptp(points) or 1) + 0.5)).astype(int)
