@@ -29,6 +29,7 @@ def _as_names(value: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(_as_names)]
+SomeNames = Annotated[Names, Field(min_length=1)]
 
 
 class Block(pydantic.BaseModel):
@@ -38,11 +39,11 @@ class Block(pydantic.BaseModel):
 
     ptm: Names = []
     corpus: Names = []
-    head: Names = ["linear", "cnn1d", "stack"]
-    protocol: Names = [splits.DEFAULT]
-    layer: Names = ["last", "best"]
-    target: Names = [EMOTION]
-    condition: Names = [CLEAN]
+    head: SomeNames = ["linear", "cnn1d", "stack"]
+    protocol: SomeNames = [splits.DEFAULT]
+    layer: SomeNames = ["last", "best"]
+    target: SomeNames = [EMOTION]
+    condition: SomeNames = [CLEAN]
     seeds: int = Field(1, ge=1, le=_MOST_SEEDS)
     max_folds: int | None = Field(None, ge=1)
     skip_bad: bool = False
@@ -146,7 +147,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _MOST_FILE_BYTES:
         raise UserError(f"{path} is over 1 MB, so it is no matrix file. Give a corpus as --corpus.")
     try:
-        return tomllib.loads(decode(path.read_bytes()))
+        return tomllib.loads(decode(path.read_bytes(), path.name))
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f"{path} is not valid TOML: {error}. Put names in straight quotes, as in "

@@ -45,7 +45,7 @@ class Workers:
             yield position, outcome
 
     def run_models(self, tasks: Sequence[Task]) -> Iterator[int]:
-        """The position of each task of extraction or fine-tuning as it ends; a failure is raised."""
+        """The position of each extraction or fine-tuning as it ends. A failure is raised."""
         for position, outcome in (self if self.spreads_models else Workers()).run(tasks):
             if isinstance(outcome, Exception):
                 raise outcome

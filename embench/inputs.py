@@ -123,8 +123,8 @@ def layer_number(layer: str, n_layers: int, model: str) -> int | None:
 def check_fit(head: Head, inputs: Sequence[Input], layer: str) -> None:
     if head.needs_classifier and not (len(inputs) == 1 and inputs[0].is_tuned and layer == "last"):
         raise UserError(
-            f"The head {head.request.name} is the classifier that one fine-tuned extractor, such as "
-            "w2v2-scffn, learnt on its last layer. Choose another head for anything else."
+            f"The head {head.request.name} is the classifier that one fine-tuned extractor, such "
+            "as w2v2-scffn, learnt on its last layer. Choose another head for anything else."
         )
 
 

@@ -1,4 +1,4 @@
-"""Runs a matrix: extracts what is missing, trains the folds that are not stored, notes the cells."""
+"""Runs a matrix: extracts what is missing, trains the folds not yet stored, notes the cells."""
 
 from __future__ import annotations
 

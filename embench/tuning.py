@@ -55,8 +55,8 @@ def tune(
         weights = len(todo) * one.weight_bytes
         frames = len(todo) * audio_seconds * _FRAMES_A_SECOND * one.width * 4
         say(
-            f"Fine-tuning {name} {len(todo)} time(s) takes up to {duration(len(todo) * one.seconds)}"
-            f" and {size(weights)} of disk, and {size(frames)} more if a head reads frames."
+            f"{len(todo)} fit(s) of {name} will take up to {duration(len(todo) * one.seconds)} "
+            f"and {size(weights)} of disk, and {size(frames)} more for their frames."
         )
         require_room(weights, f"The tuned weights of {name}")
         with progress(f"Fine-tuning {name}", len(todo)) as advance:

@@ -1,10 +1,12 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from servers import mirror  # noqa: F401 (a fixture)
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -68,3 +70,16 @@ def command(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture
+def table(tmp_path):
+    """A table of the user's own, `voices/clips.csv`, beside a copy of the demo's recordings."""
+    from embench import corpora
+
+    clips = corpora.load("demo").table
+    for path, file in zip(clips["path"], clips["file"], strict=True):
+        (tmp_path / "voices" / file).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, tmp_path / "voices" / file)
+    clips.drop(columns="path").to_csv(tmp_path / "voices" / "clips.csv", index=False)
+    return tmp_path / "voices" / "clips.csv"

@@ -1,0 +1,52 @@
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from embench.encoding import join_pooled
+from embench.store import Effort, FeatureStore, MissingFeatures, Shards
+from embench.types import mean_and_std
+
+EFFORT = Effort(1, 2.0, 3.0)
+
+
+def test_features_come_back_in_the_order_asked_for_across_shards(cache):
+    pooled = np.random.default_rng(0).normal(size=(6, 3, 2, 5)).astype(np.float32)
+    FeatureStore("key").write(dict(zip("abcd", pooled[:4], strict=True)), EFFORT)
+    FeatureStore("key").write(dict(zip("ef", pooled[4:], strict=True)), EFFORT)
+    store, rows = FeatureStore("key"), [5, 0, 5, 2]
+    np.testing.assert_array_equal(store.pooled("fafc"), pooled[rows])
+    np.testing.assert_array_equal(store.means("fafc", -1), pooled[rows, 2, 0])
+    np.testing.assert_array_equal(store.all_means("fafc"), pooled[rows, :, 0])
+    assert store.missing("abz") == {"z"}
+    with pytest.raises(MissingFeatures):
+        store.means("z", 0)
+
+
+@settings(max_examples=150)
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 7), st.booleans())
+def test_damage_anywhere_in_a_shard_is_never_served(where, bit, cut):
+    frames = np.arange(24, dtype=np.float32).reshape(4, 6).T  # not contiguous
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        Shards(folder).write({"clip": frames}, EFFORT)
+        [path] = folder.iterdir()
+        data = bytearray(path.read_bytes())
+        position = int(where * len(data))
+        data[position] ^= 1 << bit
+        path.write_bytes(data[:position] if cut else data)
+        if Shards(folder).missing(["clip"]):
+            assert not path.exists()
+        else:
+            np.testing.assert_array_equal(Shards(folder).get("clip"), frames)
+
+
+@given(st.lists(st.integers(1, 30), min_size=1, max_size=6))
+def test_windows_pool_to_the_statistics_of_the_whole(lengths):
+    frames = np.random.default_rng(0).normal(3, size=(2, sum(lengths), 4))
+    windows = np.split(frames, np.cumsum(lengths)[:-1], axis=1)
+    joined = join_pooled([mean_and_std(window) for window in windows], lengths)
+    np.testing.assert_allclose(joined, mean_and_std(frames), atol=1e-9)
