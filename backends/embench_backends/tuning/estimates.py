@@ -1,0 +1,46 @@
+"""How long a fit may take, from its arithmetic and this machine's rate of it."""
+
+import time
+
+import torch
+
+from embench.types import Estimate, Lesson
+from embench_backends.extractors import ops
+from embench_backends.extractors.hardware import choose_device
+from embench_backends.tuning.fitting import FRAMES_A_SECOND, training_dtype
+from embench_backends.tuning.recipes import Recipe
+
+_CONVOLUTION_PRODUCTS = 49e6  # in one frame of wav2vec2's convolutional encoder
+_WHISPER_FRAMES = 1500  # every clip is padded to these, and every frame attends to them
+_SHARE_OF_PEAK = 0.4  # that training reaches, with all that is not a matrix product
+_LEAST_STEP_SECONDS = 0.003  # for each block, which is what bounds a GPU on one clip
+
+
+def estimate(recipe: Recipe, lesson: Lesson) -> Estimate:
+    backbone, settings, blocks = recipe.backbone, recipe.settings, recipe.trained_blocks()
+    width, depth = backbone.width, len(blocks) if blocks else backbone.n_blocks
+    weights = (12 * depth + 2 * settings.expansion) * width**2
+    frames = FRAMES_A_SECOND * sum(min(c.seconds, settings.crop_seconds) for c in lesson.clips)
+    products = float(weights)
+    if backbone.family == "whisper":
+        products += 2 * _WHISPER_FRAMES * width * depth
+        frames = frames if blocks else _WHISPER_FRAMES * len(lesson.clips)
+    elif not blocks:
+        products += _CONVOLUTION_PRODUCTS
+    # A step takes each product once forwards and twice backwards.
+    arithmetic = 3 * products * frames / (_SHARE_OF_PEAK * _products_a_second(recipe))
+    overhead = _LEAST_STEP_SECONDS * depth * len(lesson.clips) / settings.batch_size
+    return Estimate(settings.epochs * (arithmetic + overhead), 4 * weights, width)
+
+
+def _products_a_second(recipe: Recipe) -> float:
+    device = choose_device(recipe.request.runtime.device)
+    side = 1024 if device.type == "cpu" else 4096
+    matrix = torch.ones(side, side, device=device, dtype=training_dtype(recipe, device))
+
+    def seconds() -> float:
+        started = time.perf_counter()
+        ops.linear(matrix, matrix)[0, 0].item()  # reading it waits for a GPU
+        return time.perf_counter() - started
+
+    return side**3 / min(seconds() for _ in range(4))

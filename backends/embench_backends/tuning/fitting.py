@@ -1,0 +1,192 @@
+"""The one loop of fine-tuning, for every recipe, ablation and baseline."""
+
+import time
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, astuple
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from embench import extraction
+from embench.errors import UserError
+from embench.files import PARTIAL_SUFFIX, atomic, read_json, require_room, write_json
+from embench.messages import duration, progress, say
+from embench.types import Array, Lesson
+from embench_backends.extractors.hardware import choose_device, fast_precision
+from embench_backends.tuning.loop import Epoch, seeded, shuffled_batches, train_epoch
+from embench_backends.tuning.network import Network
+from embench_backends.tuning.recipes import WEIGHTS, Recipe
+
+FRAMES_A_SECOND = 50
+CHECKPOINT = "checkpoint.safetensors"
+HISTORY = "history.json"
+
+
+def training_dtype(recipe: Recipe, device: torch.device) -> torch.dtype:
+    """Of matrix products only: weights stay in fp32. Never fp16, in which gradients vanish."""
+    precision = recipe.request.runtime.precision
+    if precision == "auto" and recipe.trained_blocks():
+        on_new_gpu = device.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        precision = "bf16" if on_new_gpu or fast_precision(device) == "bf16" else "fp32"
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+class Trainer:
+    """An epoch depends only on its number and the state before it, so a fit can go on from any."""
+
+    def __init__(self, recipe: Recipe, lesson: Lesson) -> None:
+        self.recipe, self.lesson = recipe, lesson
+        self.settings = settings = recipe.settings
+        self.device = choose_device(recipe.request.runtime.device)
+        self.labels = torch.tensor(lesson.labels, dtype=torch.long, device=self.device)
+        self.history: list[Epoch] = []
+        self._read, per_second = _reader(recipe, lesson)
+        self._longest = int(min(settings.crop_seconds, recipe.backbone.window_seconds) * per_second)
+        with seeded(self.device, settings.seed):
+            self.network = Network(recipe, lesson.n_classes).to(self.device)
+        new = [*self.network.scffn.parameters(), *self.network.classifier.parameters()]
+        groups = [
+            {"params": [p for p in self.network.body.parameters() if p.requires_grad]},
+            {"params": new, "lr": settings.learning_rate * settings.boost},
+        ]
+        self.optimiser = torch.optim.Adam(groups, settings.learning_rate, fused=True)
+
+    @property
+    def finished(self) -> bool:
+        return len(self.history) >= self.settings.epochs or any(e.perfect for e in self.history)
+
+    def input(self, row: int, rng: np.random.Generator) -> Array:
+        whole = self._read(row)
+        start = rng.integers(max(len(whole) - self._longest, 0) + 1)
+        return whole[start : start + self._longest]
+
+    def run_epoch(self) -> Epoch:
+        number = len(self.history) + 1
+        dtype = training_dtype(self.recipe, self.device)
+
+        def forward(rows: Array, truth: Tensor) -> tuple[Tensor, Tensor]:
+            with torch.autocast(self.device.type, torch.bfloat16, enabled=dtype != torch.float32):
+                logits = self.network([self.input(row, rng) for row in rows]).float()
+            advance(len(rows))
+            return logits, F.cross_entropy(logits, truth)
+
+        self.network.train()
+        with (
+            seeded(self.device, self.settings.seed, number) as rng,
+            progress(f"Epoch {number}", len(self.labels)) as advance,
+        ):
+            batches = shuffled_batches(len(self.labels), self.settings.batch_size, rng)
+            self.history.append(train_epoch(batches, self.labels, forward, self.optimiser))
+        return self.history[-1]
+
+    def guesses(self) -> Iterator[int]:
+        """The class given to each training clip, in random order, computed as it is asked for."""
+        rng = np.random.default_rng(self.settings.seed)
+        self.network.eval()
+        for row in rng.permutation(len(self.labels)):
+            with torch.no_grad():
+                logits = self.network([self.input(row, rng)])
+            yield int(logits.argmax())
+
+    def save(self, path: Path) -> None:
+        tensors = {f"weights/{name}": value for name, value in self.network.trained().items()}
+        for index, state in self.optimiser.state_dict()["state"].items():
+            tensors |= {f"{index}/{name}": value for name, value in state.items()}
+        tensors["history/all"] = torch.tensor(list(map(astuple, self.history)), dtype=torch.float64)
+        _write(path, tensors)
+
+    def resume(self, path: Path) -> None:
+        """A missing or damaged checkpoint leaves the fit at its start."""
+        groups: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in _read(path).items():
+            group, _, name = key.partition("/")
+            groups.setdefault(group, {})[name] = tensor
+        if groups:
+            self.history = [Epoch(*epoch) for epoch in groups.pop("history")["all"].tolist()]
+            self.network.load_trained(groups.pop("weights"))
+            state = {int(index): tensors for index, tensors in groups.items()}
+            self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
+
+
+def _reader(recipe: Recipe, lesson: Lesson) -> tuple[Callable[[int], Array], int]:
+    """What the network takes for a row, and how many of its samples or frames make a second."""
+    backbone, blocks = recipe.backbone, recipe.trained_blocks()
+    if blocks:
+        frames: Sequence[Array] = extraction.frames(backbone, lesson.clips, blocks.start)
+        return frames.__getitem__, FRAMES_A_SECOND
+
+    def wave(row: int) -> Array:
+        return np.concatenate(list(extraction.waves(backbone, lesson.clips[row])))
+
+    return wave, backbone.sample_rate
+
+
+def _checksum(tensors: dict[str, Tensor]) -> dict[str, str]:
+    crc = 0
+    for name in sorted(tensors):
+        crc = zlib.crc32(tensors[name].numpy().data, zlib.crc32(name.encode(), crc))
+    return {"crc32": str(crc)}
+
+
+def _write(path: Path, tensors: dict[str, Tensor]) -> None:
+    tensors = {name: value.cpu().contiguous() for name, value in tensors.items()}
+    with atomic(path) as partial:
+        save_file(tensors, partial, _checksum(tensors))
+
+
+def _read(path: Path) -> dict[str, Tensor]:
+    try:
+        with safe_open(path, "pt") as file:
+            # Copies, so that nothing keeps the file mapped once the next checkpoint replaces it.
+            tensors = {name: file.get_tensor(name).clone() for name in file.offset_keys()}
+            return tensors if file.metadata() == _checksum(tensors) else {}
+    except (FileNotFoundError, SafetensorError):
+        return {}
+
+
+def _train(trainer: Trainer, checkpoint: Path) -> None:
+    trainer.resume(checkpoint)
+    if trainer.history:
+        say(f"Going on after epoch {len(trainer.history)}.")
+    # Weights and Adam's two moments, and all of it twice while a checkpoint replaces the last.
+    copies = 3 if trainer.history else 6
+    n_bytes = sum(value.nbytes for value in trainer.network.trained().values())
+    require_room(copies * n_bytes, "The checkpoints of fine-tuning")
+    while not trainer.finished:
+        started = time.monotonic()
+        epoch = trainer.run_epoch()
+        trainer.save(checkpoint)
+        say(
+            f"Epoch {len(trainer.history)} of at most {trainer.settings.epochs}: "
+            f"loss {epoch.loss:.3f}, training accuracy {epoch.accuracy:.1%}, "
+            f"{duration(time.monotonic() - started)}"
+        )
+
+
+def fit(recipe: Recipe, lesson: Lesson, folder: Path) -> None:
+    for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        leftover.unlink()
+    record = read_json(folder / HISTORY)
+    if record is None:
+        trainer = Trainer(recipe, lesson)
+        _train(trainer, folder / CHECKPOINT)
+        guesses = trainer.guesses()
+        first = next(guesses)
+        collapsed = all(guess == first for guess in guesses)
+        if not collapsed:
+            _write(folder / WEIGHTS, trainer.network.trained())
+        record = {"epochs": [asdict(epoch) for epoch in trainer.history], "collapsed": collapsed}
+        write_json(folder / HISTORY, record)
+    (folder / CHECKPOINT).unlink(missing_ok=True)
+    if record["collapsed"]:
+        raise UserError(
+            f"Fine-tuning {recipe.request.name} collapsed: after {len(record['epochs'])} epoch(s) "
+            "it gives every training clip the same class. Set a lower learning_rate, more epochs "
+            "or another seed."
+        )
