@@ -5,8 +5,10 @@ import io
 import json
 import re
 import zipfile
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,15 @@ _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 Rows = Iterable[Sequence[Any]]
+Reading = Callable[[], Rows]
+
+
+class NoHeader(UserError):
+    """Callers add which headers they need."""
+
+
+class _Misquoted(UserError):
+    pass
 
 
 def header_key(header: str) -> str:
@@ -36,15 +47,9 @@ def header_key(header: str) -> str:
 def read_table(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
     """Every cell as trimmed text, indexed by the row numbers that an editor shows.
 
-    The header is the first row with two cells or more, one of them among the `known` headers if
-    any are given. Titles above it, empty rows and repeats of it are left out.
+    The header is the row that names the `known` headers, or the first with two cells if none are
+    given. Titles above it, empty rows and repeats of it are left out.
     """
-    keys = {header_key(header) for header in known}
-
-    def is_header(row: Sequence[Any]) -> bool:
-        cells = [header_key(text) for text in map(_text, row) if text]
-        return len(cells) > 1 and (not keys or not keys.isdisjoint(cells))
-
     try:
         _require_small(path, size=path.stat().st_size)
         suffix = path.suffix.lower()
@@ -53,7 +58,7 @@ def read_table(path: Path, known: Collection[str] = ()) -> pd.DataFrame:
         if suffix == ".jsonl":
             return _frame(path, _json_rows(path), header_at=0, first_number=0)
         readings = _sheets(path) if suffix == ".xlsx" else _separated(path)
-        return _first_with_header(path, readings, is_header)
+        return _first_with_header(path, readings, {header_key(header) for header in known})
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
 
@@ -100,36 +105,24 @@ def _text(value: Any) -> str:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def _first_with_header(
-    path: Path, readings: Iterable[Rows], is_header: Callable[[Sequence[Any]], bool]
-) -> pd.DataFrame:
+def _first_with_header(path: Path, readings: list[Reading], known: set[str]) -> pd.DataFrame:
     """Of a workbook's sheets, or of a text's possible separators, take the one with the header."""
-    seen = ""
-    for reading in readings:
-        rows = iter(reading)
-        top = []
-        try:
-            for row in islice(rows, _HEADER_WITHIN_ROWS):
-                top.append(row)
-                if is_header(row):
-                    break
-                seen = seen or ", ".join(filter(None, map(_text, row)))
-            else:
-                continue
-        except _Misquoted:
-            continue  # under a wrong separator, quotes seem to stand inside cells
-        return _frame(path, chain(top, rows), header_at=len(top) - 1, first_number=1)
-    if not seen:
+    start = ""
+    for needed, reading in product((2, 1), readings):  # a title may hold one of the headers
+        for number, row in enumerate(_top_rows(reading)):
+            cells = [text for text in map(_text, row) if text]
+            named = [text for text in cells if not known or header_key(text) in known]
+            if len(cells) > 1 and len(named) >= needed:
+                return _frame(path, reading(), header_at=number, first_number=1)
+            start = start or ", ".join(cells)
+    if not start:
         raise UserError(f"{path.name} holds no table. Give it a header row and a row per clip.")
-    raise NoHeader(f"Found no header row in {path.name}, which starts with {seen[:80]!r}.")
+    raise NoHeader(f"Found no header row in {path.name}, which starts with {start[:80]!r}.")
 
 
-class NoHeader(UserError):
-    """Callers add which headers they need."""
-
-
-class _Misquoted(UserError):
-    pass
+def _top_rows(reading: Reading) -> Rows:
+    with suppress(_Misquoted):  # under a wrong separator, quotes seem to stand inside cells
+        yield from islice(reading(), _HEADER_WITHIN_ROWS)
 
 
 def _frame(path: Path, rows: Rows, header_at: int, first_number: int) -> pd.DataFrame:
@@ -159,7 +152,7 @@ def _frame(path: Path, rows: Rows, header_at: int, first_number: int) -> pd.Data
     return frame[named]
 
 
-def _separated(path: Path) -> Iterator[Rows]:
+def _separated(path: Path) -> list[Reading]:
     text = decode(path.read_bytes(), path.name)
 
     def rows(separator: str) -> Rows:
@@ -176,10 +169,10 @@ def _separated(path: Path) -> Iterator[Rows]:
                 "or save the table from a spreadsheet."
             ) from None
 
-    return map(rows, "\t;,|")
+    return [partial(rows, separator) for separator in "\t;,|"]
 
 
-def _sheets(path: Path) -> Iterator[Rows]:
+def _sheets(path: Path) -> list[Reading]:
     import openpyxl
 
     def damaged() -> UserError:
@@ -201,9 +194,10 @@ def _sheets(path: Path) -> Iterator[Rows]:
         raise
     except Exception:
         raise damaged() from None
-    for sheet in book.worksheets:
-        if sheet.sheet_state == "visible":
-            yield rows(sheet)
+    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    if len(sheets) > 1:
+        say(f"{path.name} has {len(sheets)} sheets. Only the first with a header row is read.")
+    return [partial(rows, sheet) for sheet in sheets]
 
 
 def _json_rows(path: Path) -> Rows:

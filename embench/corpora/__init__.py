@@ -67,8 +67,8 @@ def is_at_hand(spec: str) -> bool:
         return path.exists()
     if name not in _entries():
         return False
-    if (copy := _noted_copy(name)) is not None:
-        return copy.is_dir()
+    if (copy := _noted_copy(name)) and copy.is_dir():
+        return True
     recipe = _recipe(name)
     return bool(recipe.generate or (recipe.download and recipe.download.is_whole(name)))
 

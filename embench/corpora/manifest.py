@@ -114,13 +114,19 @@ def _roles(path: Path, headers: Sequence[str], chosen: Mapping[str, str]) -> dic
 
 def _segments(path: Path, table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """Both times are NaN for a row that stands for a whole recording."""
-    times = []
     for role in ("start", "end"):
         if role not in table:
             raise UserError(
                 f"{path.name} gives segments no {role}. Name that column with "
                 f"--column {role}=HEADER, or rename the other if the rows are whole recordings."
             )
+    texts = pd.concat([table["start"], table["end"]])
+    commas = texts[texts.str.contains(",")]
+    if commas.str.fullmatch(r"[1-9]\d?,\d{3}").all():
+        cause = "the comma could mark decimals or thousands"
+        refuse_rows(path, commas, cause, "Write times as 1.234 or as 1234.")
+    times = []
+    for role in ("start", "end"):
         seconds = table[role].map(_seconds).astype(float)
         unread = table[role][seconds.isna() & ((table["start"] != "") | (table["end"] != ""))]
         refuse_rows(path, unread, f"the {role} is no time", "Give seconds, as 62.5 or 1:02.5.")
@@ -131,7 +137,6 @@ def _segments(path: Path, table: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
 
 
 def _seconds(text: str) -> float | None:
-    # A comma is a decimal mark: as thousands, it would put the time past most recordings.
     match = _TIME.fullmatch(text.replace(",", "."))
     if match is None:
         return None

@@ -24,12 +24,12 @@ def tidy(
     for column in table.columns.difference(["path", "start", "end"]):
         table[column] = table[column].fillna("").astype(str)
     table["file"] = _names(table, root)
-    notes = _unify_spellings(table)
+    notes: list[str] = []
+    table["label"] = _unified(table["label"], notes)
     if options.speaker_pattern is not None:
         table["speaker"] = _speakers(table["file"], options.speaker_pattern)
         notes.append(f"Speakers come from the pattern {options.speaker_pattern} on file names.")
-    notes += _merge_and_drop(table, options)
-    notes += _drop_repeats(table, source)
+    table = _without_repeats(_merged_and_dropped(table, options, notes), source, notes)
     first = ["file", "path", "label"]
     return table[first + [column for column in table if column not in first]], notes
 
@@ -61,15 +61,15 @@ def _class_key(label: str) -> str:
     return " ".join(unicodedata.normalize("NFC", label).casefold().split())
 
 
-def _unify_spellings(table: pd.DataFrame) -> list[str]:
+def _unified(labels: pd.Series, notes: list[str]) -> pd.Series:
     """Labels that differ in case or spacing alone take their commonest spelling."""
-    counts = table["label"].value_counts()
+    counts = labels.value_counts()
     spellings: dict[str, list[str]] = {}
     for label in sorted(counts.index, key=lambda label: (-counts[label], label.swapcase())):
         spellings.setdefault(_class_key(label), []).append(label)
     names = {label: " ".join(same[0].split()) for same in spellings.values() for label in same}
-    table["label"] = table["label"].map(names)
-    return [f"{_quoted(same)} are one class." for same in spellings.values() if len(same) > 1]
+    notes += [f"{_quoted(same)} are one class." for same in spellings.values() if len(same) > 1]
+    return labels.map(names)
 
 
 def _quoted(labels: Iterable[str]) -> str:
@@ -94,7 +94,9 @@ def _speakers(files: pd.Series, pattern: str) -> list[str]:
     return speakers
 
 
-def _merge_and_drop(table: pd.DataFrame, options: CorpusOptions) -> list[str]:
+def _merged_and_dropped(
+    table: pd.DataFrame, options: CorpusOptions, notes: list[str]
+) -> pd.DataFrame:
     classes = {_class_key(label): label for label in table["label"].unique()}
 
     def existing(label: str, option: str) -> str:
@@ -113,21 +115,19 @@ def _merge_and_drop(table: pd.DataFrame, options: CorpusOptions) -> list[str]:
                 f"--merge sends '{label}' to '{target}', and that on to '{merges[target]}'. "
                 "Merge each class straight into its final one."
             )
-    notes = [f"'{label}' is merged into '{target}'." for label, target in sorted(merges.items())]
+    notes += [f"'{label}' is merged into '{target}'." for label, target in sorted(merges.items())]
     merged = table["label"].replace(merges)
     unwanted = pd.Series(False, index=table.index)
     for label in sorted({existing(label, "--drop") for label in options.drop}):
         members = (table["label"] == label) | (merged == label)
-        notes.append(f"'{label}' is dropped ({members.sum():,} clips).")
+        notes.append(f"'{label}' is dropped ({members.sum():,} of {len(table):,} clips).")
         unwanted |= members
     if unwanted.all():
         raise UserError("--drop leaves no clips. Keep two classes or more.")
-    table["label"] = merged
-    table.drop(index=table.index[unwanted], inplace=True)
-    return notes
+    return table.assign(label=merged)[~unwanted]
 
 
-def _drop_repeats(table: pd.DataFrame, source: str) -> list[str]:
+def _without_repeats(table: pd.DataFrame, source: str, notes: list[str]) -> pd.DataFrame:
     repeated = table[table["file"].duplicated(keep=False)]
     for column in table.columns.intersection(["label", "speaker"]):
         distinct = repeated.drop_duplicates(["file", column])
@@ -138,6 +138,7 @@ def _drop_repeats(table: pd.DataFrame, source: str) -> list[str]:
                 f"{source}, row {pair.index[0]} and row {pair.index[1]}: {pair['file'].iloc[0]} "
                 f"has two {column}s, {_quoted(pair[column])}. Keep one of the rows."
             )
-    again = table.index[table["file"].duplicated()]
-    table.drop(index=again, inplace=True)
-    return [f"Rows that repeat another are left out: {len(again):,}."] if len(again) else []
+    again = table["file"].duplicated()
+    if again.any():
+        notes.append(f"Rows that repeat another are left out: {again.sum():,}.")
+    return table[~again]
