@@ -72,7 +72,6 @@ class Linear(Head):
         self, features: Array, labels: Array, n_classes: int, grid: Sequence[float]
     ) -> Iterator[tuple[Array, Array]]:
         """Weight and bias for each C, each fit starting from the one before."""
-        from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
         model = LogisticRegression(
@@ -87,8 +86,8 @@ class Linear(Head):
             weight, bias = np.zeros((features.shape[1], n_classes)), np.full(n_classes, -np.inf)
             bias[present] = 0
             if len(present) > 1:
-                with warnings.catch_warnings():
-                    warnings.simplefilter("ignore", ConvergenceWarning)
+                # The solver warns when rounding stops it close to the optimum, which does no harm.
+                with warnings.catch_warnings(action="ignore"):
                     model.set_params(C=c).fit(features, labels)
                 # For two classes scikit-learn keeps only the second one's weights.
                 columns = present[-len(model.coef_) :]

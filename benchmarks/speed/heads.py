@@ -1,0 +1,64 @@
+"""The heads beside the scripts that a user would write instead, on equal embeddings and folds.
+
+Both sides start from one file of wav2vec2-960h's embeddings. Making that file is not timed, so it
+draws on your own cache of features.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from bench import Bench
+
+BASELINES = Path(__file__).parent / "baselines"
+MODEL = "wav2vec2-960h"
+EPOCHS = 20
+
+
+def cnn1d(bench: Bench) -> tuple[float, float, str]:
+    matrix = _prepare(bench, layer="last")
+    baseline = bench.python(BASELINES / "keras_fit.py", "embeddings.npz", "folds.npz", str(EPOCHS))
+    ours = bench.embench(*matrix, "--head", f"cnn1d[epochs={EPOCHS},patience={EPOCHS}]")
+    return baseline, ours, f"five folds of {EPOCHS} epochs"
+
+
+def linear_best(bench: Bench) -> tuple[float, float, str]:
+    from embench.leaderboard import leaderboard
+    from embench.results import Results
+
+    matrix = _prepare(bench, layer="all")
+    baseline = bench.python(BASELINES / "logistic_cv.py", "embeddings.npz", "folds.npz", "uar.txt")
+    ours = bench.embench(*matrix, "--head", "linear", "--layer", "best")
+    results = Results(bench.scratch / "results")
+    [uar] = leaderboard(results, results.cells())["uar"]
+    baseline_uar = float((bench.scratch / "uar.txt").read_text())
+    return baseline, ours, f"UAR {uar:.1f}, the baseline's {baseline_uar:.1f}"
+
+
+def _prepare(bench: Bench, layer: str) -> list[str]:
+    """Write the embeddings and the folds. Gives the command that scores the one on the other."""
+    import numpy as np
+
+    from embench import corpora, splits
+    from embench.files import cache_root
+
+    spec = corpora.absolute(bench.corpus)
+    extract = ["extract", "--ptm", MODEL, "--corpus", spec, "--layer", layer, "--results", "unused"]
+    bench.embench(*extract, "--out", "embeddings.npz", env={"EMBENCH_CACHE": str(cache_root())})
+
+    corpus = corpora.load(spec)
+    table = corpus.table
+    folds = np.empty(len(table), int)
+    for number, fold in enumerate(splits.make_folds("speaker-5", corpus, table["file"]).folds):
+        folds[fold.test] = number
+    table[["file"]].assign(test_fold=folds).to_csv(bench.scratch / "folds.csv", index=False)
+    np.savez(bench.scratch / "folds.npz", folds=folds, speakers=table["speaker"].to_numpy(str))
+    return [
+        *("run-matrix", "--ptm", "given=embeddings.npz", "--corpus", spec),
+        *("--protocol", "folds=folds.csv", "--seeds", "1"),
+    ]
+
+
+ROWS = {"cnn1d": cnn1d, "linear-best": linear_best}
