@@ -1,5 +1,6 @@
 """Reads a corpus before any model runs, and finds what would spoil its scores."""
 
+import difflib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -77,6 +78,7 @@ def check(corpus: Corpus, protocol: str = splits.DEFAULT) -> Findings:
     if len(clips):
         summary |= _summary(clips)
         found += [*_recordings(clips), *_duplicates(clips), *_names(clips), *_speakers(clips)]
+        found += _misspelt_classes(clips["label"])
         if clips["label"].nunique() < 2:
             message = "There is one class, so nothing to tell apart. Add another."
             found.append(Finding("classes", message, blocks=True))
@@ -103,7 +105,8 @@ def _summary(clips: pd.DataFrame) -> dict[str, str]:
     speakers = "unknown"
     if "speaker" in clips:
         each = clips["speaker"].value_counts()
-        speakers = f"{len(each):,}, with {each.min():,} to {each.max():,} clips each"
+        span = " to ".join(f"{count:,}" for count in sorted({each.min(), each.max()}))
+        speakers = f"{len(each):,}, with {span} clips each"
     return {
         "clips": f"{len(clips):,}",
         "hours": f"{seconds.sum() / 3600:.2f} ({seconds.sum() / 60:,.1f} minutes)",
@@ -209,6 +212,18 @@ def _speakers(clips: pd.DataFrame) -> list[Finding]:
         "spell them the same, or that voice lands on both sides of a fold.",
         (" and ".join(same) for same in alike.values() if len(same) > 1),
     )
+
+
+def _misspelt_classes(labels: pd.Series) -> list[Finding]:
+    sizes = labels.value_counts()
+    common = list(sizes.index[:100])
+    cases = []
+    for label in sizes.index[sizes <= sizes.max() / 5][-100:]:
+        larger = [other for other in common if sizes[other] > sizes[label]]
+        for near in difflib.get_close_matches(label, larger, n=1, cutoff=0.8):
+            cases.append(f"{label} ({sizes[label]:,}) and {near} ({sizes[near]:,})")
+    message = "Small classes spelt almost like a large one ({}). Join a typo with --merge FROM=TO."
+    return _listed("spelling", message, cases)
 
 
 def _giveaways(clips: pd.DataFrame) -> Iterator[Finding]:

@@ -12,8 +12,9 @@ import soundfile
 import soxr
 
 from embench.errors import UserError
-from embench.files import atomic, cache_root, read_json, write_json
+from embench.files import atomic, read_json, write_json
 from embench.identity import digest_of, file_digest, stamp
+from embench.shelf import DECODED, Shelf
 from embench.types import Array
 
 MAX_HOURS = 6
@@ -117,7 +118,12 @@ def _seekable_blocks(file: soundfile.SoundFile, span: range) -> Iterator[Array]:
         if span.start:
             file.seek(span.start)
         for first in span[::step]:
-            yield _mono(file.read(min(step, span.stop - first), "float32", always_2d=True).T)
+            frames = min(step, span.stop - first)
+            if file.subtype == "PCM_16":  # the usual case, which NumPy scales in half the time
+                block = file.read(frames, "int16", always_2d=True) * np.float32(2**-15)
+            else:
+                block = file.read(frames, "float32", always_2d=True)
+            yield _mono(block.T)
     except soundfile.LibsndfileError:
         raise BadAudio("damaged or cut off partway") from None
 
@@ -195,7 +201,7 @@ def _decoded_copy(path: Path) -> tuple[Path, int, int]:
         key = digest_of([VERSION, str(path.resolve()), stamp(path)])
     except OSError as error:
         raise BadAudio(f"cannot be opened: {error.strerror}") from None
-    copy = cache_root() / "notes" / "decoded" / f"{key}.f32"
+    copy = Shelf(DECODED).folder / f"{key}.f32"
     note = copy.with_suffix(".json")
 
     def seal(rate: int, channels: int) -> list[Any]:

@@ -8,6 +8,8 @@ from pathlib import Path
 from embench.files import cache_root, read_json, write_json
 from embench.identity import digest_of, stamp
 
+DECODED = "decoded-audio"  # copies of compressed recordings, named by their keys
+
 _CLAIMS, _SEAL, _LOCK = ".files", ".whole", ".lock"
 
 
@@ -64,4 +66,9 @@ class Shelf:
 def downloaded() -> dict[str, list[Path]]:
     """The files that embench itself put in the cache for each corpus; never a user's."""
     records = sorted((cache_root() / "corpora").glob(f"*/{_CLAIMS}"))
-    return {record.parent.name: Shelf(record.parent.name).files() for record in records}
+    held = {record.parent.name: Shelf(record.parent.name).files() for record in records}
+    key = "[0-9a-f]" * 32
+    copies = [
+        path for kind in ("f32", "json") for path in Shelf(DECODED).folder.glob(f"{key}.{kind}")
+    ]
+    return held | ({DECODED: copies} if copies else {})

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -23,7 +24,7 @@ MAX_ROWS = 1_000_000
 MAX_CELLS = 10_000_000
 
 _HEADER_WITHIN_ROWS = 50
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
@@ -67,7 +68,11 @@ def decode(data: bytes, name: str = "The file") -> str:
     """Text as editors and spreadsheets save it: UTF-8, UTF-16 or Windows-1252."""
     from charset_normalizer import from_bytes
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1).best()
+    # By validity alone: ranked by how the text looks, UTF-8 with mixed scripts loses to cp1252.
+    valid = from_bytes(
+        data, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    match = min(valid, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if match is None or "\0" in str(match):
         raise UserError(f"{name} is not text in a known encoding. Save it as UTF-8.")
     if match.encoding == "cp1252" and not data.isascii():
@@ -116,8 +121,12 @@ def _first_with_header(path: Path, readings: list[Reading], known: set[str]) -> 
                 return _frame(path, reading(), header_at=number, first_number=1)
             start = start or ", ".join(cells)
     if not start:
-        raise UserError(f"{path.name} holds no table. Give it a header row and a row per clip.")
+        raise _no_table(path)
     raise NoHeader(f"Found no header row in {path.name}, which starts with {start[:80]!r}.")
+
+
+def _no_table(path: Path) -> UserError:
+    return UserError(f"{path.name} holds no table. Give it named columns and a row per clip.")
 
 
 def _top_rows(reading: Reading) -> Rows:
@@ -128,6 +137,8 @@ def _top_rows(reading: Reading) -> Rows:
 def _frame(path: Path, rows: Rows, header_at: int, first_number: int) -> pd.DataFrame:
     numbered = islice(enumerate(rows, first_number), header_at, None)
     header = [_text(cell) for cell in next(numbered)[1]]
+    if not header:
+        raise _no_table(path)
     width = len(header)
     kept: dict[int, list[str]] = {}
     size = cells = 0

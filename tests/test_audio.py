@@ -1,6 +1,9 @@
 import os
 import struct
+import subprocess
+import sys
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from embench import audio, conditions, decoding, scan
+from embench.corpora import downloaded
 from embench.errors import UserError
 from embench.synthetic import speech_like
 from recordings import clip, encode, facts, tone, write
@@ -78,7 +82,7 @@ def test_lossless_forms_of_a_recording_share_a_digest(tmp_path):
         write(tmp_path / "float.wav", wave, subtype="FLOAT"),
         write(tmp_path / "double.wav", wave, subtype="DOUBLE"),
         encode(tmp_path / "alac.m4a", wave, RATE, "alac", "ipod"),
-        encode(tmp_path / "eight.wv", np.tile(wave[:, None], 8), RATE, "wavpack", "wv"),
+        encode(tmp_path / "eight.mka", np.tile(wave[:, None], 8), RATE, "flac", "matroska"),
     ]
     whole = (wave * 32768).astype("i2")
     forms += [write(tmp_path / f"{n}.wav", whole, subtype=f"PCM_{n}") for n in (16, 24, 32)]
@@ -124,7 +128,7 @@ def test_segments_of_compressed_audio_are_cut_from_one_decoding(tmp_path, name, 
 def test_a_damaged_decoded_copy_is_made_again(tmp_path, cache):
     segment = clip(encode(tmp_path / "a.mp3", tone(seconds=2), RATE, *LOSSY["a.mp3"]), 0.5, 1.0)
     before = audio.load(segment, RATE)
-    (copy,) = cache.glob("notes/decoded/*.f32")
+    (copy,) = (path for path in downloaded()["decoded-audio"] if path.suffix == ".f32")
     copy.write_bytes(copy.read_bytes()[::-1])
     np.testing.assert_array_equal(audio.load(segment, RATE), before)
 
@@ -160,6 +164,18 @@ def test_files_past_the_limits_are_refused_unread(tmp_path):
     problems = []
     assert peak_bytes(lambda: problems.extend(facts(*paths)["problem"])) < 2e6
     assert "limit of 6 hours" in problems[0] and "1 Hz" in problems[1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a working cap on memory")
+def test_the_command_refuses_input_past_the_limits_under_a_memory_cap(tmp_path):
+    write(tmp_path / "mine" / "joy" / "a.wav")
+    silent_wav(write(tmp_path / "mine" / "sad" / "days.wav"), 70 * 3600)  # 4 GB
+    os.truncate(write(tmp_path / "huge.csv"), 4 * 10**9)
+    capped = 'ulimit -d 1500000; OPENBLAS_NUM_THREADS=1 exec "$0" check --corpus "$1"'
+    embench = Path(sys.executable).with_name("embench")
+    for corpus, message in (("mine", "days.wav: longer than"), ("huge.csv", "past the limits")):
+        done = subprocess.run(["sh", "-c", capped, embench, tmp_path / corpus], capture_output=True)
+        assert done.returncode and message in (done.stdout + done.stderr).decode()
 
 
 def test_a_header_does_not_decide_the_memory_taken(tmp_path):

@@ -121,6 +121,11 @@ def test_a_mistyped_name_is_found(tmp_path):
     assert by_kind(findings(tmp_path))["name"].cases == ["joy/AA_A0.wav"]
 
 
+def test_a_mistyped_class_is_found(tmp_path):
+    write(make(tmp_path) / "anger!" / "A_1.wav")
+    assert by_kind(findings(tmp_path))["spelling"].cases == ["anger! (1) and anger (40)"]
+
+
 def test_labels_cannot_steer_the_terminal(tmp_path):
     for label in ("\x1b[2J", "[bold]<b>"):
         write(tmp_path / label / "A_1.wav")

@@ -209,6 +209,7 @@ def test_folds_match_by_path_or_by_a_unique_base_name(tmp_path):
         ("file,test_fold\none.wav,1\na/one.wav,2", "row 2 .*another fold"),
         ("file,test_fold\none.wav,", "row 2 .*no fold"),
         ("file,test_fold\none.wav,train\nlast.wav,test", "row 2 .*not a test fold"),
+        ("file,test_fold\none.wav,1\nlast.wav,n/a", "row 3 .*not a fold's number"),
         ("file,test_fold\n", "no test clip"),
         ("file,label\none.wav,1", "`test_fold`"),
     ],

@@ -128,6 +128,11 @@ def test_usual_headers_are_recognised(home, header):
     assert contents(load(home, [header.split(","), *ROWS])) == ROWS
 
 
+def test_mixed_scripts_stay_utf8():
+    text = "file,label,note\naudio/café.wav,Ärger,北京市 79 ℃ №\n"
+    assert tables.decode(text.encode()) == text
+
+
 def test_two_fitting_headers_need_a_choice(home):
     rows = [[*HEADER, "Emotion"], *([*row, "calm"] for row in ROWS)]
     with pytest.raises(UserError, match=r"'label' and 'Emotion'.*--column label=HEADER"):
@@ -173,6 +178,7 @@ def test_spellings_of_a_label_are_one_class(home):
         ("more/a b.wav,,3", "row 7: 'label' is empty"),
         ("more/a b.wav,1,", "row 7: 'speaker' is empty"),
         ("more/a b.wav,1", "row 7: 'speaker' is empty"),
+        ("more/a b.wav,#N/A,3", "row 7 .*formula for 'label' failed"),
         ("more/gone.wav,1,3", r"row 7 \('more/gone.wav'\): no such file"),
         ("audio/a b.wav,joy,03", "row 3 and row 7: audio/a b.wav has two labels"),
         ("audio/a b.wav,Ärger,04", "row 3 and row 7: audio/a b.wav has two speakers"),
@@ -196,6 +202,7 @@ def test_a_repeated_row_counts_once(home):
     ("name", "content", "message"),
     [
         ("t.csv", b"", "holds no table"),
+        ("t.jsonl", b"", "holds no table"),
         ("t.csv", b"file,label\n", "no rows"),
         ("t.csv", b"a.wav,sad\n", "no header row"),
         ("t.csv", b"file,speaker\na.wav,1\n", "no label column"),

@@ -43,7 +43,12 @@ def read_folds(path: Path, corpus: Corpus) -> Array:
     refuse_rows(path, files[names == ""], "no fold", "Give one, or remove the row to always train.")
     sides = names[names.str.fullmatch("(?i)train(ing)?")]
     refuse_rows(path, sides, "not a test fold", "List test clips only; the others always train.")
-    names = names.str.casefold().str.replace(r"^0*(\d+)([.,]0+)?$", r"\1", regex=True)
+    names = names.str.normalize("NFKC").str.casefold()
+    names = names.str.replace(r"^0*(\d+)([.,]0+)?$", r"\1", regex=True)
+    is_number = names.str.fullmatch(r"-1|\d+")
+    if is_number.any():
+        fix = "Give a whole number, or remove the row to always train."
+        refuse_rows(path, names[~is_number], "not a fold's number, as the others are", fix)
     return _assign(path, files, names, corpus)
 
 

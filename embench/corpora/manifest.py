@@ -36,6 +36,7 @@ _TAKEN = {
 }
 _ABSOLUTE = r"/[^/\s]+/|[A-Za-z]:[\\/]|\\\\\w"
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:e[+-]?\d\d?)?|\.\d+)", re.I)
+_FORMULA_ERROR = r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)"
 _ROWS_SHOWN = 5
 
 
@@ -57,12 +58,14 @@ def read_manifest(path: Path, chosen: Mapping[str, str]) -> pd.DataFrame:
     table = table.drop(columns=unfilled)
     for role in ("file", "label", "speaker", "session"):
         if role in table:
-            empty = table[role][table[role] == ""]
-            refuse_rows(path, empty, f"{roles[role]!r} is empty", "Fill it in or remove the row.")
+            cells, header, fix = table[role], roles[role], "Fill it in or remove the row."
+            refuse_rows(path, cells[cells == ""], f"{header!r} is empty", fix)
+            failed = cells[cells.str.fullmatch(_FORMULA_ERROR)]
+            refuse_rows(path, failed, f"the formula for {header!r} failed", fix)
     if "start" in table or "end" in table:
         table["start"], table["end"] = _segments(path, table)
     table["path"] = _locate(path, table.pop("file"))
-    for header in raw.columns.difference(list(roles.values()), sort=False):
+    for header in raw.columns.difference(list(roles.values())):
         if not raw[header].str.match(_ABSOLUTE).any():  # results get shared; paths stay here
             name = header_key(header)
             while name in _TAKEN or name in table:

@@ -58,7 +58,7 @@ def _time(seconds: float) -> str:
 
 
 def _class_key(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", label).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
 def _unified(labels: pd.Series, notes: list[str]) -> pd.Series:
