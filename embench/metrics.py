@@ -42,6 +42,18 @@ def tally(truth: Array, predictions: Array, n_classes: int, groups: Array) -> Ta
     return Tally(np.broadcast_to(count(offsets + truth), hits.shape), hits, predicted)
 
 
+def hit_tally(truth: Array, right: Array, groups: Array) -> Tally:
+    """Count `rows x clips` shares of seeds that were right: enough for all but macro-F1."""
+    classes, labels = np.unique(truth, return_inverse=True)
+    keys, shape = groups * len(classes) + labels, (int(groups.max()) + 1, len(classes))
+
+    def count(weights: Array | None) -> Array:
+        return np.bincount(keys, weights, shape[0] * shape[1]).reshape(shape)
+
+    hits = np.stack([count(row) for row in right])
+    return Tally(np.broadcast_to(count(None), hits.shape), hits, np.full(hits.shape, np.nan))
+
+
 def confusion(truth: Array, predictions: Array, n_classes: int) -> Array:
     """True class x predicted class, in clips, averaged over seeds."""
     keys = (truth.astype(np.int64) * n_classes + predictions).ravel()

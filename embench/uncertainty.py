@@ -49,26 +49,37 @@ def units_of(speakers: Array | None, n_clips: int) -> Units:
 
 
 def estimate(metric: Callable[[Tally], Array], counts: Tally) -> Score:
-    """Score a tally of `seeds x units x classes`, leaving out one unit at a time for its error.
-
-    The interval is Wilson's for as many independent clips as would give that error, with
-    Student's quantile for the number of units. It stays within 0-100 and never has zero width.
-    """
+    """Score a tally of `seeds x units x classes`, averaged over its seeds."""
     by_seed = metric(counts.pooled())
-    value, n_units = float(by_seed.mean()), counts.hits.shape[-2]
-    if n_units < 2:
-        return Score(value, 0.0, 100.0, by_seed, np.array([value]))
     without = metric(counts.without_each()).mean(axis=0)
-    shares = value + (n_units - 1) * (without.mean() - without)
-    share, variance = value / 100, shares.var(ddof=1) / n_units / 100**2
-    effective = float(counts.support[0].sum())
-    if variance > 1e-12 and 0 < share < 1:
-        effective = min(effective, share * (1 - share) / variance)
-    weight = _quantile(n_units) ** 2 / effective
-    centre = (share + weight / 2) / (1 + weight)
-    half = np.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    low, high = np.clip([100 * (centre - half), 100 * (centre + half)], [0, value], [value, 100])
-    return Score(value, float(low), float(high), by_seed, shares)
+    return _scores(by_seed[None], without[None], counts)[0]
+
+
+def estimate_each(metric: Callable[[Tally], Array], counts: Tally) -> list[Score]:
+    """Score a tally of `rows x units x classes`, each row by itself."""
+    return _scores(metric(counts.pooled())[:, None], metric(counts.without_each()), counts)
+
+
+def _scores(by_seed: Array, without: Array, counts: Tally) -> list[Score]:
+    """From `rows x seeds` scores, and `rows x units` scores with one unit left out.
+
+    The jackknife gives the standard error. The interval is Wilson's for as many independent clips
+    as would have that error, with Student's quantile for the number of units. So it stays within
+    0-100, and is never narrower than if the clips were independent.
+    """
+    values, n_units = by_seed.mean(axis=1), without.shape[1]
+    if n_units < 2:
+        return [Score(float(s.mean()), 0.0, 100.0, s, s.mean(keepdims=True)) for s in by_seed]
+    shares = values[:, None] + (n_units - 1) * (without.mean(axis=1, keepdims=True) - without)
+    variance, binomial = shares.var(axis=1, ddof=1) / n_units, values * (100 - values)
+    # One over the effective number of clips, times the squared quantile.
+    weight = np.maximum(variance / np.maximum(binomial, 1e-9), 1 / counts.support[0].sum())
+    weight *= _quantile(n_units) ** 2
+    centres = (values + 50 * weight) / (1 + weight)
+    halves = np.sqrt(weight * binomial + (50 * weight) ** 2) / (1 + weight)
+    lows, highs = np.clip(centres - halves, 0, values), np.clip(centres + halves, values, 100)
+    fields = zip(values.tolist(), lows.tolist(), highs.tolist(), by_seed, shares, strict=True)
+    return [Score(*each) for each in fields]
 
 
 def difference(first: Score, second: Score) -> tuple[float, float, float]:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from embench.leaderboard.scoring import Row
+from embench.names import join_settings, split_settings
 from embench.results import EMOTION, Cell
 from embench.types import CLEAN
 from embench.uncertainty import tied_with_best
@@ -25,7 +26,7 @@ COLUMNS = [
     *("mean_rank", "target", "condition", "sweep", "synthetic", "speakers_apart"),
     *("wa_low", "wa_high", "macro_f1_low", "macro_f1_high", "macro_f1_folds", "resampled"),
     *("n_speakers", "n_classes", "n_folds", "n_seeds", "uar_seed_sd", "n_skipped"),
-    *("extractor_parameters", "head_parameters", "width", "speed"),
+    *("extractor_parameters", "head_parameters", "width", "speed", "uar_minus_full"),
 ]
 
 
@@ -104,6 +105,22 @@ def recipe(row: Row) -> Recipe:
     return row.cell.ptm, row.cell.layer, row.cell.head
 
 
+def without_ablations(ablated: Recipe) -> tuple[Recipe, list[str]]:
+    """The full model's recipe, and what was taken from it."""
+    removed = []
+
+    def restore(text: str, part: str) -> str:
+        name, settings = split_settings(text)
+        if "ablation" not in settings:
+            return text
+        removed.append(f"{part}: {settings.pop('ablation')}")
+        return join_settings(name, settings)
+
+    ptm, layer, head = ablated
+    inputs = "+".join(restore(text, "extractor") for text in ptm.split("+"))
+    return (inputs, layer, restore(head, "head")), removed
+
+
 def board_title(corpus: str, synthetic: bool, protocol: str, target: str, condition: str) -> str:
     parts = [corpus_title(corpus, synthetic), protocol]
     parts += [f"predicting {target}"] * (target != EMOTION)
@@ -170,6 +187,9 @@ def table_of(boards: Sequence[Board]) -> pd.DataFrame:
         means = mean_ranks.get(board.cell.protocol, {}) if counted else {}
         for row in board.ranked:
             standing = {"rank": board.rank(row), "mean_rank": means.get(recipe(row))}
+            whole, removed = without_ablations(recipe(row))
+            if removed and (full := board.find(whole)):
+                standing["uar_minus_full"] = row.uar.value - full.uar.value
             records.append(_record(row) | standing | {"board": number, "tied": row in board.tied})
         records += [_record(row) | {"board": number, "tied": False} for row in board.sweep]
     kinds = {

@@ -93,10 +93,8 @@ class Row:
     def fine_tuned(self) -> bool:
         return any(model.features is None for model in self.cell.models)
 
-    def tally(self, groups: Array, chosen: Array | slice = slice(None)) -> metrics.Tally:
-        """Count the chosen clips; `groups` has an entry for each of those."""
-        truth, predictions = self.tested.truth[chosen], self.predictions[:, chosen]
-        return metrics.tally(truth, predictions, len(self.cell.classes), groups)
+    def tally(self, groups: Array) -> metrics.Tally:
+        return metrics.tally(self.tested.truth, self.predictions, len(self.cell.classes), groups)
 
 
 def row_name(ptm: str, layer: str, head: str) -> str:

@@ -10,7 +10,7 @@ from rich.table import Table
 from embench.leaderboard.ranking import board_title
 from embench.leaderboard.scoring import row_name
 
-TIE_MARK = "="
+TIE_MARK = "*"
 _UNLIMITED = 10_000
 
 

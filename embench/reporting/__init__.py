@@ -1,7 +1,8 @@
 """The report: a page, tables and figures, all drawn from stored runs and features."""
 
 from collections.abc import Sequence
-from pathlib import Path
+
+import pandas as pd
 
 from embench.leaderboard.ranking import Board, boards_of, by_corpus, table_of
 from embench.leaderboard.scoring import score_cells
@@ -23,8 +24,8 @@ from embench.reporting.tsne import atlas_of
 from embench.results import Cell, Results
 
 
-def write_report(results: Results, cells: Sequence[Cell], *, audio: bool = False) -> Path:
-    """Write into `results.report`, and return the page. With `audio` it plays the hard clips."""
+def write_report(results: Results, cells: Sequence[Cell], *, audio: bool = False) -> pd.DataFrame:
+    """Write into `results.report` and give the leaderboard. `audio` puts clips in the page."""
     boards = boards_of(score_cells(results, cells))
     table = table_of(boards)
     hard = {board: hard_clips(board) for board in boards if board.is_plain}
@@ -59,7 +60,7 @@ def write_report(results: Results, cells: Sequence[Cell], *, audio: bool = False
     for name, text in texts.items():
         write_text(results.report / name, text)
     write_figures(results.report, figures_of(boards, atlases))
-    return results.report / "index.html"
+    return table
 
 
 def _subtitle(boards: Sequence[Board], cells: Sequence[Cell]) -> str:

@@ -60,14 +60,18 @@ def _ranking(canvas: Canvas, rows: Sequence[tuple[str, float, float, float, bool
     canvas.set_size_inches(_PAGE_WIDTH, 1.1 + 0.2 * len(rows))
     axes = canvas.subplots()
     keys = {}
-    for place, (_, low, value, high, tied) in enumerate(rows):
-        colour, face = (COLOURS[0], COLOURS[0]) if tied else ("#666666", "white")
-        axes.plot([low, high], [place, place], color=colour, linewidth=1.2)
-        label = "cannot be told from the best" if tied else "behind the best"
-        (keys[label],) = axes.plot(value, place, "o", color=colour, mfc=face, markersize=4.5)
+    _, low, value, high, tied = map(np.array, zip(*rows, strict=True))
+    for label, chosen, colour, face in (
+        ("cannot be told from the best", tied, COLOURS[0], COLOURS[0]),
+        ("behind the best", ~tied, "#666666", "white"),
+    ):
+        places = np.flatnonzero(chosen)
+        axes.hlines(places, low[chosen], high[chosen], color=colour, linewidth=1.2)
+        (keys[label],) = axes.plot(value[chosen], places, "o", color=colour, mfc=face, ms=4.5)
     axes.set_yticks(range(len(rows)), [_cut(row[0], 70) for row in rows])
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="UAR (%) and its 95% interval")
     axes.grid(axis="x")
+    axes.tick_params(axis="y", left=False)
     canvas.legend(keys.values(), keys, loc="outside lower right", ncols=2)
 
 

@@ -15,8 +15,8 @@ from embench.reporting.tsne import Atlas, Panel
 from embench.results import EMOTION
 from embench.types import CLEAN
 
-_CONFUSIONS = 8  # for a corpus's first board; each of its other boards gets the leader's
-_RANKED_ROWS = 40
+_CONFUSIONS = 4  # for a corpus's first board; each of its other boards gets the leader's
+_RANKED_ROWS = 25
 _GRID_PANELS = 12
 
 

@@ -13,9 +13,8 @@ import pandas as pd
 from embench import messages
 from embench.files import read_json, write_json
 from embench.identity import digest_of
-from embench.leaderboard.ranking import Board, recipe
+from embench.leaderboard.ranking import Board, recipe, without_ablations
 from embench.leaderboard.scoring import Row, stored_run
-from embench.reporting.sections.contrasts import without_ablations
 from embench.reporting.sections.layers import choices
 from embench.results import ModelRecord, Results
 from embench.store import FeatureStore, MissingFeatures

@@ -27,7 +27,7 @@ def _card(boards: Sequence[Board]) -> Group:
     heard = " on speakers it has never heard" if cell.speakers_apart else ""
     opening = Markup(
         "<b>{}</b> {}{}, with a UAR of <b>{:.1f}%</b>{} "
-        "(95% interval {:.1f}–{:.1f}; chance is {:.1f})."
+        "(95% interval {:.1f} to {:.1f}; chance is {:.1f})."
     ).format(
         *(leader.name, "leads" if len(board.ranked) > 1 else "is the only row", task),
         *(leader.uar.value, heard, leader.uar.low, leader.uar.high, board.chance),
@@ -55,15 +55,15 @@ def _ties(board: Board) -> list[str]:
             f"behind. The leader {_cost(board.first)}."
         ]
     names = rivals[:_TIES_NAMED]
-    if len(rivals) > len(names):
-        names.append(f"{len(rivals) - len(names)} more")
+    if others := rivals[_TIES_NAMED:]:
+        names.append(f"{len(others)} more" if len(others) > 1 else others[0])
     cheapest = board.cheapest
-    who = Markup("the leader itself, which")
+    who = Markup("the leader itself")
     if cheapest is not board.first:
-        who = Markup("<b>{}</b>, which scores {:.1f} and").format(cheapest.name, cheapest.uar.value)
+        who = Markup("<b>{}</b>, at {:.1f}%").format(cheapest.name, cheapest.uar.value)
     return [
         f"{counted(len(rivals), 'other row')} cannot be told from it: {blocks.listed(names)}.",
-        Markup("The cheapest of the tied rows is {} {}.").format(who, _cost(cheapest)),
+        Markup("The cheapest of the tied rows is {}. It {}.").format(who, _cost(cheapest)),
     ]
 
 
@@ -109,17 +109,20 @@ def _scope(board: Board) -> str:
 
 
 def leaderboards(boards: Sequence[Board]) -> Section:
-    groups: list[Block] = [
-        Group(board.title, _board(board), "" if board is alike[0] else "folded")
-        for alike in by_corpus(board for board in boards if board.ranked)
-        for board in alike
-    ]
+    groups: list[Block] = []
+    for first, *rest in by_corpus(board for board in boards if board.ranked):
+        folded = {board: Group(board.title, _board(board), "folded") for board in rest}
+        groups.append(Group(first.title, _board(first)))
+        groups += [group for board, group in folded.items() if board.is_plain]
+        if others := [group for board, group in folded.items() if not board.is_plain]:
+            title = f"{first.corpus_title}, other targets, conditions and training corpora"
+            groups.append(Group(title, others, "folded"))
     return Section(
         "leaderboard",
         "Leaderboard",
         "UAR is the mean recall of the classes, WA the share of clips that are right, and F1 the "
-        "mean F1 of the classes: all in percent, with 95% intervals. Shaded rows cannot be told "
-        "from the best. Each table holds only rows with the same clips and folds.",
+        "mean F1 of the classes: all in percent, with 95% intervals. Shaded rows (*) cannot be "
+        "told from the best. Each table holds only rows with the same clips and folds.",
         groups + _mean_ranks(boards),
         "Only a sweep of layers has run, and that is never ranked. Add --layer best.",
     )
@@ -184,5 +187,6 @@ def _mean_ranks(boards: Sequence[Board]) -> list[Block]:
         ]
         note = "The rows that ran on every one of these corpora, ranked among themselves by UAR."
         table = Table([*blocks.RECIPE_COLUMNS, "Mean rank", *ranks.columns], rows, note=note)
-        groups.append(Group(f"Mean rank across corpora, {protocol}", [table]))
+        title = f"Mean rank across corpora, {protocol}"
+        groups.append(Group(title, [table], "folded" if groups else ""))
     return groups

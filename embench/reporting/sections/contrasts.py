@@ -2,9 +2,16 @@
 
 from collections.abc import Sequence
 
-from embench.leaderboard.ranking import Board, Recipe, by_corpus, corpus_title, grouped, recipe
+from embench.leaderboard.ranking import (
+    Board,
+    Recipe,
+    by_corpus,
+    corpus_title,
+    grouped,
+    recipe,
+    without_ablations,
+)
 from embench.leaderboard.scoring import Row, row_name
-from embench.names import join_settings, split_settings
 from embench.reporting import blocks
 from embench.reporting.blocks import NOTHING, RECIPE_COLUMNS, Block, Datum, Group, Section, Table
 from embench.results import EMOTION
@@ -62,22 +69,6 @@ def ablations(boards: Sequence[Board]) -> Section:
         "Where the interval holds zero, these runs do not show that the part matters.",
         groups,
     )
-
-
-def without_ablations(ablated: Recipe) -> tuple[Recipe, list[str]]:
-    """The full model's recipe, and what was taken from it."""
-    removed = []
-
-    def restore(text: str, part: str) -> str:
-        name, settings = split_settings(text)
-        if "ablation" not in settings:
-            return text
-        removed.append(f"{part}: {settings.pop('ablation')}")
-        return join_settings(name, settings)
-
-    ptm, layer, head = ablated
-    inputs = "+".join(restore(text, "extractor") for text in ptm.split("+"))
-    return (inputs, layer, restore(head, "head")), removed
 
 
 def probes(boards: Sequence[Board]) -> list[Block]:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from embench import metrics
 from embench.leaderboard.ranking import Board
-from embench.leaderboard.scoring import Row, Tested
+from embench.leaderboard.scoring import Row
 from embench.reporting import blocks, columns
 from embench.reporting.blocks import Block, Datum, Group, Picker, Section, Table, Text
 from embench.types import Array
-from embench.uncertainty import MIN_SPEAKERS, Units, estimate
+from embench.uncertainty import MIN_SPEAKERS, Score, estimate_each
 
 MAX_MATRIX_CLASSES = 30
 HARD_CLIPS_SHOWN = 20
@@ -24,8 +24,8 @@ class _Part:
     """The test clips that share a value of some column."""
 
     name: str
-    chosen: Array
-    units: Units
+    n_clips: int
+    scores: Mapping[Row, Score]
 
 
 def hard_clips(board: Board) -> pd.DataFrame:
@@ -58,8 +58,8 @@ def errors(
     groups = []
     for board in boards:
         if board.ranked:
-            splits = _splits(board.first.tested, board.cell.target)
-            classes = _parts(board.first.tested, board.first.tested.truth, board.cell.classes)
+            classes = _parts(board, board.first.tested.truth, board.cell.classes)
+            splits = _splits(board)
             rows = [Group(row.name, _row(row, classes, splits)) for row in board.ranked]
             listing = [_hard_table(hard[board], sounds.get(board, {}))] if board in hard else []
             groups.append(Group(board.title, [Picker("Row", rows), *listing]))
@@ -73,19 +73,27 @@ def errors(
     )
 
 
-def _splits(tested: Tested, target: str) -> dict[str, list[_Part]]:
+def _splits(board: Board) -> dict[str, list[_Part]]:
     splits = {}
-    for name, values in columns.traits(tested.clips).items():
+    for name, values in columns.traits(board.first.tested.clips).items():
         too_fine = values.nunique() * _MIN_CLIPS_A_GROUP > len(values)
-        if name != target and (name == "speaker" or columns.is_measure(values) or not too_fine):
+        is_grouping = name == "speaker" or columns.is_measure(values) or not too_fine
+        if is_grouping and name != board.cell.target:
             groups = columns.groups_of(values)
-            splits[name] = _parts(tested, groups.codes, list(groups.categories))
+            splits[name] = _parts(board, groups.codes, list(groups.categories))
     return dict(sorted(splits.items(), key=lambda split: split[0] != "speaker"))
 
 
-def _parts(tested: Tested, codes: Array, names: Sequence[str]) -> list[_Part]:
-    chosen = {name: np.flatnonzero(codes == code) for code, name in enumerate(names)}
-    return [_Part(name, at, tested.units_within(at)) for name, at in chosen.items() if len(at)]
+def _parts(board: Board, codes: Array, names: Sequence[str]) -> list[_Part]:
+    tested, parts = board.first.tested, []
+    right = np.stack([(row.predictions == tested.truth).mean(axis=0) for row in board.ranked])
+    for code in np.unique(codes):
+        chosen = np.flatnonzero(codes == code)
+        units = tested.units_within(chosen)
+        counts = metrics.hit_tally(tested.truth[chosen], right[:, chosen], units.codes)
+        scores = dict(zip(board.ranked, estimate_each(metrics.uar, counts), strict=True))
+        parts.append(_Part(names[code], len(chosen), scores))
+    return parts
 
 
 def _row(row: Row, classes: Sequence[_Part], splits: Mapping[str, Sequence[_Part]]) -> list[Block]:
@@ -97,9 +105,9 @@ def _row(row: Row, classes: Sequence[_Part], splits: Mapping[str, Sequence[_Part
 def _scores(row: Row, parts: Sequence[_Part], column: str, measure: str, title: str) -> Table:
     rows: list[list[Datum | str]] = []
     for part in parts:
-        score = estimate(metrics.uar, row.tally(part.units.codes, part.chosen))
+        score = part.scores[row]
         rows.append(
-            [part.name, blocks.count(len(part.chosen)), blocks.scored(score), blocks.bar(score)]
+            [part.name, blocks.count(part.n_clips), blocks.scored(score), blocks.bar(score)]
         )
     return Table([column, "Clips", measure, "0 to 100"], rows, title, style="short")
 
@@ -119,8 +127,8 @@ def _confusion(row: Row) -> Block:
         for name, counts in zip(classes, row.confusion.tolist(), strict=True)
         if (total := sum(counts))
     ]
-    note = "Percent of each true class, over the number of clips (a mean, with several seeds)."
-    return Table(["True ↓, named →", *classes], rows, "Confusion", note, style="matrix confusion")
+    note = "Columns are predictions: the percentage of the true class, above the number of clips."
+    return Table(["True class", *classes], rows, "Confusion", note, style="matrix confusion")
 
 
 def _hard_table(clips: pd.DataFrame, sounds: Mapping[str, str]) -> Group:

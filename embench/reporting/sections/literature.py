@@ -38,7 +38,7 @@ def _corpus(boards: Sequence[Board], scores: Sequence[Published]) -> list[Block]
         title = "Not comparable: other protocols, and earlier systems that the papers quote"
         found.append(Group(title, [_listing(others)], "folded"))
     sources = dict.fromkeys(score.source for score in scores)
-    return [*found, Text(" ".join(f"{s.reference}. {s.method}" for s in sources), "note")]
+    return [*found, *(Text(f"{s.reference}. {s.method}", "note") for s in sources)]
 
 
 def _beside(board: Board) -> list[Block]:
