@@ -79,7 +79,10 @@ class Stack(nn.Module):
     """
 
     def __init__(
-        self, blocks: Sequence[Block], final_norm: Norm | None, positions: nn.Module | None = None
+        self,
+        blocks: Sequence[Block],
+        final_norm: Norm | None,
+        positions: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.blocks = nn.ModuleList(blocks)

@@ -199,7 +199,8 @@ class TransformerModel(PretrainedModel):
 
             return Wav2Vec2(self._tensors(), self.checkpoint.config, self.normalizes)
         if self.family == "whisper":
-            from embench_backends.extractors.whisper import FastWhisper, Whisper
+            from embench_backends.extractors.whisper import Whisper
+            from embench_backends.extractors.whisper_fast import FastWhisper
 
             return (FastWhisper if self.fast else Whisper)(self._tensors(), self.checkpoint.config)
         from embench_backends.extractors.library import LibraryNetwork
@@ -213,7 +214,10 @@ class TransformerModel(PretrainedModel):
         return load_model(self.checkpoint)
 
     def blocks(self, first: int, count: int) -> Stack:
-        """Trainable blocks that turn packed frames of layer `first` into layer `first + count`."""
+        """Trainable blocks that turn packed frames of layer `first` into layer `first + count`.
+
+        Whisper's see only the clip's own frames, without the padding.
+        """
         from embench_backends.extractors import wav2vec2, whisper
 
         if self.family == "other":

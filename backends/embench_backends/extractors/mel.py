@@ -3,6 +3,7 @@
 from functools import cache
 
 import numpy as np
+from scipy import fft, sparse
 
 from embench.types import Array
 
@@ -24,11 +25,17 @@ def mel_filters(rate: int, n_fft: int, bands: int) -> Array:
     return (triangles.clip(min=0) * 2 / (high - low)).astype(np.float32)
 
 
+@cache
+def _sparse_filters(rate: int, n_fft: int, bands: int) -> sparse.csr_array:
+    """A dense product this small would spend its time waking BLAS threads."""
+    return sparse.csr_array(mel_filters(rate, n_fft, bands).T)
+
+
 def mel_decibels(wave: Array, rate: int, n_fft: int, hop: int, bands: int) -> Array:
     """`frames x bands`: librosa's `power_to_db(melspectrogram(...))`."""
     window = np.hanning(n_fft + 1)[:-1].astype(np.float32)
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(wave, n_fft // 2), n_fft)[::hop]
-    spectrum = np.fft.rfft(frames * window)
+    spectrum = fft.rfft(frames * window, overwrite_x=True)
     power = spectrum.real**2 + spectrum.imag**2
-    decibels = 10 * np.log10(np.maximum(power @ mel_filters(rate, n_fft, bands), 1e-10))
+    decibels = 10 * np.log10(np.maximum((_sparse_filters(rate, n_fft, bands) @ power.T).T, 1e-10))
     return np.maximum(decibels, decibels.max() - 80)

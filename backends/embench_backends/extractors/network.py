@@ -56,6 +56,15 @@ class Network(nn.Module):
         return torch.from_numpy(padded).to(self.device)
 
 
+def _batch_seconds(network: Network) -> float:
+    """As much audio in short clips as takes some ten seconds, and at least a clip for each thread."""
+    if network.device.type != "cpu":
+        return 1800.0
+    padding = network.batch_cost(3 * 16_000) / (3 * 16_000)
+    per_thread = 1e10 / (max(network.n_parameters, 1) * padding)
+    return torch.get_num_threads() * float(np.clip(per_thread, 6, 150))
+
+
 class NetworkEncoder(Encoder):
     """On the CPU each wave runs alone, so its result is the same to the bit in any company.
 
@@ -65,6 +74,7 @@ class NetworkEncoder(Encoder):
     def __init__(self, network: Network, plan: Plan) -> None:
         self.network = network
         self.parameters = network.n_parameters
+        self.batch_seconds = _batch_seconds(network)
         self.follow(plan)
 
     def follow(self, plan: Plan) -> None:

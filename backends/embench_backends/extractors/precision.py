@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,8 +14,10 @@ from embench_backends.extractors.voices import voice
 if TYPE_CHECKING:
     from embench_backends.extractors.network import NetworkEncoder
 
-GUARD_VERSION = 1
-_LIMIT = 0.02
+GUARD_VERSION = 5
+# 3% is promised, and a real corpus has erred up to 1.75 times as much as these voices.
+_LIMIT = 0.017
+_JUMP = 1.5
 
 
 @dataclass(frozen=True)
@@ -46,20 +49,25 @@ def error_over_spread(found: Array, exact: Array) -> Array:
 
 
 def guarded_plan(encoder: NetworkEncoder, precision: str) -> Plan:
-    """Keep more and more stages in fp32, until every layer passes on generated voices."""
+    """The first of four plans, each dearer than the last, in which every layer passes.
+
+    They keep in fp32: nothing; the stages where the error jumps; the lower half as well, since
+    every layer above inherits its error; everything. A try is one pass over generated voices.
+    """
     waves = [voice(seed, 1.5) for seed in range(8)]
+    encoder.follow(EXACT)
+    exact = encoder.pooled(waves)[:, :, 0]
 
-    def means(plan: Plan) -> Array:
+    @cache
+    def errors(plan: Plan) -> Array:
         encoder.follow(plan)
-        return encoder.pooled(waves)[:, :, 0]
+        return np.nan_to_num(error_over_spread(encoder.pooled(waves)[:, :, 0], exact), nan=np.inf)
 
-    exact = means(EXACT)
     stages = len(encoder.network.stages())
-    kept: set[int] = set()
-    while len(kept) < stages:
+    first = errors(Plan(precision))[:stages]
+    jumps = {i for i in range(stages) if first[i] > _JUMP * (first[i - 1] if i else _LIMIT / 3)}
+    for kept in (set(), jumps, jumps | set(range(stages // 2))):
         plan = Plan(precision, tuple(sorted(kept)))
-        failing = np.flatnonzero(~(error_over_spread(means(plan), exact) < _LIMIT))
-        if not len(failing):
+        if len(kept) < stages and errors(plan).max() < _LIMIT:
             return plan
-        kept.add(max(set(range(min(failing[0] + 1, stages))) - kept))
     return EXACT

@@ -1,8 +1,7 @@
 """wav2vec2, WavLM, UniSpeech-SAT, HuBERT and data2vec, on the weights that transformers saves."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -10,14 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from embench.types import Array
-from embench_backends.extractors.architectures import conv_geometry
+from embench_backends.extractors.architectures import Config, conv_geometry
 from embench_backends.extractors.blocks import Block, Stack
 from embench_backends.extractors.network import Layer, Network
 from embench_backends.extractors.ops import Conv, Dense, Norm, on_onednn
 from embench_backends.extractors.packing import Packing
 from embench_backends.extractors.weights import Weights
-
-Config = Mapping[str, Any]
 
 _FRAMES_AT_ONCE = 32  # on the CPU: their 2,000 rows of the first convolution stay in cache
 
