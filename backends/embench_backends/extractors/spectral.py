@@ -2,14 +2,10 @@
 
 from typing import Self
 
-import numpy as np
 import pydantic
 
 from embench.plugin import Encoder, Extractor, Settings
-from embench.types import Array
-from embench_backends.extractors.mel import mel_decibels
 
-_RATE = Extractor.sample_rate
 _LIBROSA = "McFee et al. (2015). librosa: Audio and music signal analysis in Python. SciPy."
 
 
@@ -19,9 +15,6 @@ class SpectrumSettings(Settings):
     bands: int = pydantic.Field(128, ge=1, le=512)
     window: int = pydantic.Field(2048, ge=32, le=8192)
     hop: int = pydantic.Field(512, ge=16, le=8192)
-
-    def decibels(self, wave: Array) -> Array:
-        return mel_decibels(wave, _RATE, self.window, self.hop, self.bands)
 
 
 class MfccSettings(SpectrumSettings):
@@ -50,7 +43,9 @@ class Mfcc(Extractor):
     citation = _LIBROSA
 
     def load(self) -> Encoder:
-        return _MfccEncoder(self.settings)
+        from embench_backends.extractors.spectral_encoders import MfccEncoder
+
+        return MfccEncoder(self.sample_rate, **self.settings.model_dump())
 
 
 class LogMel3d(Extractor):
@@ -60,33 +55,6 @@ class LogMel3d(Extractor):
     citation = _LIBROSA
 
     def load(self) -> Encoder:
-        return _LogMelEncoder(self.settings)
+        from embench_backends.extractors.spectral_encoders import LogMelEncoder
 
-
-class _MfccEncoder(Encoder):
-    def __init__(self, settings: MfccSettings) -> None:
-        self.settings = settings
-        bands = settings.bands
-        angles = np.outer(np.arange(bands) + 0.5, np.arange(settings.coefficients)) * np.pi / bands
-        cosines = np.cos(angles)
-        self.dct = (cosines / np.linalg.norm(cosines, axis=0)).astype(np.float32)
-
-    def layers(self, wave: Array) -> Array:
-        return (self.settings.decibels(wave) @ self.dct)[None]
-
-
-class _LogMelEncoder(Encoder):
-    def __init__(self, settings: LogMelSettings) -> None:
-        self.settings = settings
-
-    def layers(self, wave: Array) -> Array:
-        static = self.settings.decibels(wave)
-        delta = self._slope(static)
-        return np.concatenate([static, delta, self._slope(delta)], axis=1)[None]
-
-    def _slope(self, frames: Array) -> Array:
-        reach = self.settings.reach
-        offsets = np.arange(-reach, reach + 1, dtype=np.float32)
-        padded = np.pad(frames, ((reach, reach), (0, 0)), mode="edge")
-        windows = np.lib.stride_tricks.sliding_window_view(padded, len(offsets), axis=0)
-        return windows @ (offsets / np.square(offsets).sum())
+        return LogMelEncoder(self.sample_rate, **self.settings.model_dump())
