@@ -1,7 +1,6 @@
 """Fine-tuning on tiny backbones with random weights, whose scores mean nothing."""
 
 import io
-import json
 import shutil
 import subprocess
 import sys
@@ -234,7 +233,7 @@ def test_no_test_clip_trains_either_stage_and_folds_keep_their_own_weights(
     monkeypatch.setattr(head, "fit", spy_head)
     monkeypatch.setattr(head, "predict", spy_predict)
     model = "--ptm", f"{kind}:{tiny}[{QUICK}]", "--corpus", corpus, "--protocol", "loso", *ON_CPU
-    assert "takes up to" in cli("extract", *model).stderr
+    assert "of disk" in cli("extract", *model).stderr
     assert "Epoch" not in cli("run-matrix", *model, "--head", "conlearnnet[epochs=1]").stderr
 
     parts = plan.within(dataset, "loso").parts
@@ -263,57 +262,34 @@ def test_own_is_the_classifier_that_was_tuned(cli, cache, tiny, corpus, dataset)
 
 @pytest.mark.parametrize("table", range(2, 11))
 def test_the_papers_tables_run_on_a_tiny_backbone(table, cli, tiny, corpus, tmp_path):
-    matrix = tomllib.loads((BENCHMARKS / f"sun-table-{table}.toml").read_text())
-    published = matrix.pop("corpus"), matrix.pop("protocol")
-    assert published == (("iemocap", "loso") if table < 7 else ("emo-db", "random-10"))
+    text = (BENCHMARKS / f"sun-table-{table}.toml").read_text()
+    matrix = tomllib.loads(text)
+    published = ("iemocap", "loso") if table < 7 else ("emo-db", "random-10")
+    assert (matrix["corpus"], matrix["protocol"]) == published
     ptms, heads = (np.atleast_1d(matrix[key]).tolist() for key in ("ptm", "head"))
     folder = tiny.partition("=")[2]
-    on_disk = [
-        n + ("" if n == "logmel3d" else f"={folder}") + b + s
-        for n, b, s in (ptm.partition("[") for ptm in ptms)
-    ]
-    text = (BENCHMARKS / f"sun-table-{table}.toml").read_text()
-    for ptm, replacement in zip(ptms, on_disk, strict=True):
-        text = text.replace(json.dumps(ptm), json.dumps(replacement))
+    for name in ("w2v2-scffn", "wav2vec2-large", "xlsr-53"):
+        text = text.replace(f'"{name}', f'"{name}={folder}')
     text += "[settings.conlearnnet]\nepochs = 1\nwidth = 8\n"
     text += "[settings.w2v2-scffn]\n" + QUICK.replace(",", "\n")
     (tmp_path / "table.toml").write_text(text)
-    cli(
-        "run-matrix",
-        "table.toml",
-        "--corpus",
-        corpus,
-        "--protocol",
-        "loso",
-        "--max-folds",
-        1,
-        *ON_CPU,
-    )
+    options = "--corpus", corpus, "--protocol", "loso", "--max-folds", 1
+    cli("run-matrix", "table.toml", *options, *ON_CPU)
     results = Results("results")
     runs = [results.run(cell.runs[0][0]) for cell in results.cells()]
     assert len({run.probabilities.tobytes() for run in runs}) == len(ptms) * len(heads)
     assert all((run.vectors is None) == (heads == ["own"]) for run in runs)
 
 
-def test_a_collapse_is_a_failure_and_is_not_trained_again(cli, cache, tiny, corpus, tmp_path):
-    # With no SCFFN to learn and a learning rate of nearly nothing, one class wins every clip.
-    folder = checkpoints.write("wav2vec2", tmp_path / "flat", initializer_range=1e-9)
+def test_a_collapse_is_a_failure_and_is_not_trained_again(cli, cache, corpus, tmp_path):
+    # This backbone gives every clip the same frames, and at this rate it stays so.
+    folder = checkpoints.write("wav2vec2", tmp_path / "flat")
     tensors = torch.load(folder / "pytorch_model.bin")
     tensors["wav2vec2.encoder.layers.2.final_layer_norm.weight"][:] = 0
     torch.save(tensors, folder / "pytorch_model.bin")
     model = f"w2v2-scffn={folder}[epochs=1,learning_rate=1e-12]"
-    command = (
-        "run-matrix",
-        "--ptm",
-        model,
-        "--corpus",
-        corpus,
-        "--protocol",
-        "loso",
-        "--head",
-        "own",
-    )
-    first, second = (cli(*command, code=1).stderr for _ in range(2))
+    command = "run-matrix", "--ptm", model, "--corpus", corpus, "--protocol", "loso"
+    first, second = (cli(*command, "--head", "own", code=1).stderr for _ in range(2))
     assert "collapsed" in first and "collapsed" in second
     assert "Epoch 1" in first and "Epoch 1" not in second
     assert not Results("results").cells()
@@ -322,7 +298,10 @@ def test_a_collapse_is_a_failure_and_is_not_trained_again(cli, cache, tiny, corp
 
 @pytest.mark.parametrize(
     ("kind", "name", "head"),
-    [("w2v2-scffn", "wav2vec2", "own"), ("scffn", "whisper-tiny-fast", "conlearnnet[width=8]")],
+    [
+        ("w2v2-scffn", "wav2vec2", "own"),
+        ("scffn", "whisper-tiny-fast", "conlearnnet[width=8,learning_rate=0.01]"),
+    ],
 )
 def test_a_fitted_model_needs_neither_the_cache_nor_the_backbones_folder(
     kind, name, head, cli, cache, corpus, tmp_path

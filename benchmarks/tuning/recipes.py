@@ -9,7 +9,6 @@ import argparse
 import os
 import tempfile
 import time
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -66,12 +65,12 @@ def full_size(options: argparse.Namespace, runtime: Runtime) -> None:
 def loss(options: argparse.Namespace, runtime: Runtime) -> None:
     lesson = sample(options.corpus, 2)
     print(f"w2v2-scffn:{options.ptm}")
-    train(Trainer(registry.model(f"w2v2-scffn:{options.ptm}", runtime), lesson), 10)
+    train(Trainer(registry.model(f"w2v2-scffn:{options.ptm}", runtime), lesson), 6)
 
 
 def speed(options: argparse.Namespace, runtime: Runtime) -> None:
     """Times the second epoch, so that neither recipe pays for loading or warming up."""
-    lesson = sample(options.corpus, 4)
+    lesson = sample(options.corpus, 3)
     seconds = []
     with tempfile.TemporaryDirectory() as cache:
         os.environ["EMBENCH_CACHE"] = cache

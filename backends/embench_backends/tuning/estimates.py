@@ -22,9 +22,9 @@ def estimate(recipe: Recipe, lesson: Lesson) -> Estimate:
     weights = (12 * depth + 2 * settings.expansion) * width**2
     frames = FRAMES_A_SECOND * sum(min(c.seconds, settings.crop_seconds) for c in lesson.clips)
     products = float(weights)
-    if backbone.family == "whisper":
+    if not blocks and backbone.family == "whisper":
         products += 2 * _WHISPER_FRAMES * width * depth
-        frames = frames if blocks else _WHISPER_FRAMES * len(lesson.clips)
+        frames = _WHISPER_FRAMES * len(lesson.clips)
     elif not blocks:
         products += _CONVOLUTION_PRODUCTS
     # A step takes each product once forwards and twice backwards.
