@@ -102,8 +102,13 @@ def _mono(channels: Array) -> Array:
 
 def _open_seekable(path: Path) -> soundfile.SoundFile | None:
     try:
+        with path.open("rb", buffering=0) as raw:
+            if raw.read(3).startswith((b"ID3", b"\xff")):  # libsndfile's MP3 reader prints warnings
+                return None
         file = soundfile.SoundFile(path)
-    except (soundfile.LibsndfileError, TypeError, UnicodeError):  # the last two are for its name
+    except (OSError, soundfile.LibsndfileError):
+        return None
+    except (TypeError, UnicodeError):  # a name that ends in .raw, or is not UTF-8
         return None
     has_header = file.format != "RAW" and 0 < file.frames < _UNKNOWN_LENGTH
     if has_header and file.subtype.startswith(_EXACT_CODINGS):
@@ -167,8 +172,15 @@ def _compressed_blocks(container: Any, stream: Any) -> Iterator[Array]:
     to_float = av.AudioResampler("flt", rate=rate, frame_size=1 << 15)
 
     def converted() -> Iterator[Any]:
-        for frame in container.decode(stream):
-            yield from to_float.resample(frame)
+        for packet in container.demux(stream):
+            try:
+                decoded = packet.decode()
+            except av.InvalidDataError:
+                if container.format.name != "mp3":
+                    raise
+                continue  # MP3 has no container, so tags and padding arrive as packets
+            for frame in decoded:
+                yield from to_float.resample(frame)
         yield from to_float.resample(None)
 
     try:

@@ -125,6 +125,14 @@ def test_segments_of_compressed_audio_are_cut_from_one_decoding(tmp_path, name, 
     assert len(opened) == 1
 
 
+@pytest.mark.parametrize("tail", [bytes(3000), b"LYRICSBEGIN" + bytes(range(200)) + b"LYRICS200"])
+def test_tags_and_padding_after_an_mp3_are_no_damage(tmp_path, tail, capfd):
+    path = encode(tmp_path / "a.mp3", tone(seconds=2), RATE, *LOSSY["a.mp3"])
+    path.write_bytes(path.read_bytes() + tail)
+    assert clip(path).seconds == pytest.approx(2, abs=0.1)
+    assert capfd.readouterr().err.strip() == ""
+
+
 def test_a_damaged_decoded_copy_is_made_again(tmp_path, cache):
     segment = clip(encode(tmp_path / "a.mp3", tone(seconds=2), RATE, *LOSSY["a.mp3"]), 0.5, 1.0)
     before = audio.load(segment, RATE)

@@ -275,6 +275,7 @@ def test_classes_merge_and_drop_and_the_corpus_says_so(home):
 def test_speakers_are_absent_unless_a_pattern_finds_them(home):
     rows = [row[:2] for row in CLEAN]
     assert "speaker" not in load(home, rows).table
+    assert contents(load(home, CLEAN, speaker_pattern="^(.)")) == ROWS
     assert list(load(home, rows, speaker_pattern="^(.)").table["speaker"]) == list("acxa")
     assert load(home, rows, speaker_pattern=r"(\w+)/").table["speaker"][3] == "more"
     with pytest.raises(UserError, match=r"no speaker in audio/café\.wav"):

@@ -128,6 +128,8 @@ def _load_named(name: str, given: Path | None, options: CorpusOptions) -> Corpus
     table, notes = tidy(rows, folder, name, options)
     if recipe.clips and len(rows) < recipe.clips:
         notes.append(f"This copy holds {len(rows):,} of the {recipe.clips:,} clips of {name}.")
+        if given is None:
+            say(f"{name} is read from {folder}. {notes[-1]}")
     if (unused := len(audio_files(folder)) - len(set(rows["path"]))) > 0:
         notes.append(f"Audio files left out, as second copies or no clips of {name}: {unused:,}.")
     if given is not None and given != _noted_copy(name):

@@ -21,21 +21,19 @@ _MISSPELT = {"1040_ITH_SAD_X": "1040_ITH_SAD_XX", "OA_bite_neutral": "OAF_bite_n
 
 
 def audio_files(folder: Path) -> list[Path]:
-    """All audio at any depth, in an order that no file system changes. Hidden files are not."""
+    """All audio at any depth, in an order that no file system changes. Skips hidden files."""
     found: list[Path] = []
-    visited: set[Path] = set()
 
-    def visit(parent: Path) -> None:
-        if (real := parent.resolve()) in visited:  # links may form a loop
+    def visit(parent: Path, above: tuple[Path, ...] = ()) -> None:
+        if (real := parent.resolve()) in above:  # links may form a loop
             return
-        visited.add(real)
         with os.scandir(parent) as listing:
             entries = sorted(listing, key=lambda entry: entry.name)
         for entry in entries:
             if entry.name.startswith(".") or entry.name == "__MACOSX":
                 continue
             if entry.is_dir():
-                visit(parent / entry.name)
+                visit(parent / entry.name, (*above, real))
             elif _is_audio(entry):
                 found.append(parent / entry.name)
 

@@ -26,7 +26,9 @@ def tidy(
     table["file"] = _names(table, root)
     notes: list[str] = []
     table["label"] = _unified(table["label"], notes)
-    if options.speaker_pattern is not None:
+    if options.speaker_pattern is not None and "speaker" in table:
+        notes.append("The corpus names its speakers, so --speaker-pattern is not used.")
+    elif options.speaker_pattern is not None:
         table["speaker"] = _speakers(table["file"], options.speaker_pattern)
         notes.append(f"Speakers come from the pattern {options.speaker_pattern} on file names.")
     table = _without_repeats(_merged_and_dropped(table, options, notes), source, notes)
