@@ -63,7 +63,8 @@ def test_mean_rank_counts_rows_that_ran_on_every_real_corpus(results):
     made = add_corpus(results, "made", synthetic=True)
     for corpus, accuracies in ((one, (0.8, 0.5, 0.2)), (two, (0.5, 0.8, 0.2)), (made, (0, 0, 1))):
         for ptm, accuracy in zip("abc", accuracies, strict=True):
-            add_cell(results, corpus, ptm, accuracy)
+            protocol = "speaker-2" if corpus is two else "speaker-5"
+            add_cell(results, corpus, ptm, accuracy, protocol=protocol)
     add_cell(results, one, "once", 0.99)
     table = board_of(results).dropna(subset="mean_rank")
     assert set(zip(table["ptm"], table["mean_rank"], strict=True)) == {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -161,30 +162,35 @@ def _board(rows: list[Row]) -> Board:
     return Board(ranked, [ranked[index] for index in np.flatnonzero(tied)], sweep)
 
 
+def family(protocol: str) -> str:
+    """A corpus with few speakers gets fewer folds, but is still tested in the same way."""
+    return re.sub(r"^speaker-\d+", "speaker-K", protocol)
+
+
 def ranks_across(boards: Sequence[Board]) -> dict[str, pd.DataFrame]:
-    """For each protocol run on several real corpora: recipe x corpus, each recipe's rank.
+    """For each family of protocols run on several real corpora: recipe x board, its ranks.
 
     Only recipes that ran on all of them take part, or skipping a hard corpus would pay.
     """
     real = [board for board in boards if board.is_plain and not board.cell.corpus.synthetic]
     ranks = {}
-    for protocol, alike in grouped(real, lambda board: board.cell.protocol).items():
+    for name, alike in grouped(real, lambda board: family(board.cell.protocol)).items():
         scores = {
-            largest.corpus_title: {recipe(row): round(row.uar.value, 9) for row in largest.ranked}
+            largest: {recipe(row): round(row.uar.value, 9) for row in largest.ranked}
             for largest, *_ in by_corpus(alike)
         }
         common = pd.DataFrame(scores).dropna()
         if min(common.shape) > 1:
-            ranks[protocol] = common.rank(ascending=False)
+            ranks[name] = common.rank(ascending=False)
     return ranks
 
 
 def table_of(boards: Sequence[Board]) -> pd.DataFrame:
-    mean_ranks = {name: ranks.mean(axis=1) for name, ranks in ranks_across(boards).items()}
+    across = ranks_across(boards).values()
+    mean_ranks = {board: ranks.mean(axis=1) for ranks in across for board in ranks.columns}
     records = []
     for number, board in enumerate(boards, start=1):
-        counted = board.is_plain and not board.cell.corpus.synthetic
-        means = mean_ranks.get(board.cell.protocol, {}) if counted else {}
+        means = mean_ranks.get(board, {})
         for row in board.ranked:
             standing = {"rank": board.rank(row), "mean_rank": means.get(recipe(row))}
             whole, removed = without_ablations(recipe(row))

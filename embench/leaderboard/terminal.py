@@ -7,7 +7,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from embench.leaderboard.ranking import board_title
+from embench.leaderboard.ranking import board_title, family
 from embench.leaderboard.scoring import row_name
 
 TIE_MARK = "*"
@@ -96,5 +96,6 @@ def _table(board: pd.DataFrame, styled: bool) -> Table:
 
 
 def _mean_ranks(frame: pd.DataFrame) -> pd.DataFrame:
-    means = frame.dropna(subset="mean_rank").drop_duplicates(["protocol", "ptm", "layer", "head"])
+    means = frame.assign(protocol=frame["protocol"].map(family)).dropna(subset="mean_rank")
+    means = means.drop_duplicates(["protocol", "ptm", "layer", "head"])
     return means.sort_values("mean_rank", kind="stable")

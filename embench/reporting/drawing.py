@@ -102,7 +102,7 @@ def _confusion(canvas: Canvas, classes: Sequence[str], counts: Sequence[Sequence
 
 
 def _charts(canvas: Canvas, charts: Sequence[dict[str, Any]]) -> None:
-    keys = {}
+    keys: dict[str, Line2D] = {}
     panels = canvas.subplots(1, len(charts), sharey=True, squeeze=False)[0]
     for axes, chart in zip(panels, charts, strict=True):
         keys |= {series["name"]: _series(axes, series) for series in chart["series"]}

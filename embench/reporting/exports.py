@@ -109,9 +109,9 @@ def latex_text(text: str) -> str:
     def spell(sign: str) -> str:
         if sign in _LATEX or sign.isascii():
             return _LATEX.get(sign, sign)
-        letter, *marks = unicodedata.normalize("NFD", sign)
-        if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-            return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
+        parts = unicodedata.normalize("NFD", sign)
+        if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:
+            return f"\\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
         return f"(U+{ord(sign):04X})"
 
     return "".join(map(spell, unicodedata.normalize("NFC", one_line(text))))

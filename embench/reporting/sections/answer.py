@@ -186,7 +186,8 @@ def _mean_ranks(boards: Sequence[Board]) -> list[Block]:
             for key, mean in means.items()
         ]
         note = "The rows that ran on every one of these corpora, ranked among themselves by UAR."
-        table = Table([*blocks.RECIPE_COLUMNS, "Mean rank", *ranks.columns], rows, note=note)
+        corpora = [board.corpus_title for board in ranks.columns]
+        table = Table([*blocks.RECIPE_COLUMNS, "Mean rank", *corpora], rows, note=note)
         title = f"Mean rank across corpora, {protocol}"
         groups.append(Group(title, [table], "folded" if groups else ""))
     return groups
