@@ -51,7 +51,7 @@ def _extract_pairs(
     with start_workers(workers, scheduler) as pool:
         for corpus in block.corpus:
             try:
-                dataset = Dataset.open(corpus, block.corpus_options)
+                dataset = Dataset.open(corpus, block.corpus_options, block.has_several_corpora)
                 dataset.claim_name(seen)
                 for ptm in block.ptm if dataset.clips else ():
                     try:
@@ -137,8 +137,7 @@ def report(results: PathLike = "results", *, audio: bool = False) -> pd.DataFram
     cells = current_cells(folder)
     if not cells:
         raise UserError(f"{results} holds no current runs. Run `embench run-matrix` first.")
-    write_report(folder, cells, audio=audio)
-    return leaderboard(folder, cells)
+    return write_report(folder, cells, audio=audio)
 
 
 def check(corpus: PathLike, protocol: str = splits.DEFAULT, **options: Any) -> Findings:
@@ -154,17 +153,24 @@ def fit(
     corpus: PathLike,
     out: PathLike,
     *,
-    head: str = "stack",
+    head: str | None = None,
     layer: str | int | None = None,
     seed: int = 0,
     **options: Any,
 ) -> FittedModel:
-    """Train on a whole corpus, and write all that prediction needs into the folder `out`."""
+    """Train on a whole corpus, and write all that prediction needs into the folder `out`.
+
+    The default head is `stack`, which reads every layer, or `linear` where one layer is named.
+    """
     from embench import fitted
 
+    names_one_layer = layer not in (None, "all")
+    head = head or ("linear" if names_one_layer else "stack")
     block = _checked(ptm=ptm, head=head, layer=layer, **options)
     made = registry.head(block.with_settings(head), block.runtime)
     if made.view == "layers":
+        if names_one_layer:
+            say(f"{head} reads every layer, so the layer {layer} plays no part.")
         layer = "all"
     elif layer == "all":
         raise UserError(f"{head} reads one layer. Choose `last`, `best` or a number, or use stack.")
@@ -175,7 +181,7 @@ def fit(
     dataset.refuse_bad(block.skip_bad)
     inputs = open_inputs(block.models(block.ptm[0]), dataset, block.runtime)
     fitted.fit(dataset, inputs, made, str(layer), seed, Path(out))
-    say(f"Fitted on the {len(dataset.good)} clips of {dataset.shown}.")
+    say(f"Fitted {head} on the {len(dataset.good)} clips of {dataset.shown}.")
     return fitted.FittedModel.load(out, block.runtime.device)
 
 

@@ -34,5 +34,8 @@ def _blocks(clip: Clip, rate: int) -> Iterator[Array]:
                 yield from resampled(sound.blocks, sound.rate, rate)
         except BadAudio as cause:
             raise UserError(f"Cannot read {clip.path.name}: {cause}.") from None
+        # Or the new recording's features would be stored under the old one's digest.
+        if clip.modified not in (None, clip.path.stat().st_mtime_ns):
+            raise UserError(f"{clip.path.name} changed while the command ran. Run it again.")
 
     return conditions.apply(clip, clean, rate)

@@ -160,7 +160,10 @@ def fit(
     ptm: opt.Ptm,
     corpus: opt.Corpus,
     out: Annotated[Path, typer.Option(metavar="MODEL_DIR", help="The folder to write.")],
-    head: Annotated[str, typer.Option(metavar="HEAD")] = "stack",
+    head: Annotated[
+        str | None,
+        typer.Option("--head", metavar="HEAD", help="Default: stack; with --layer, linear."),
+    ] = None,
     layer: Annotated[str | None, typer.Option(metavar="L", help="Default: best.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     skip_bad: opt.SkipBad = False,

@@ -21,6 +21,7 @@ def with_command(
 ) -> Cell:
     protocol, _, first = cell.protocol.removesuffix("]").partition("[first=")
     options = dataset.options
+    other = trained_on.options if trained_on else options
     words = [
         ("--ptm", cell.ptm),
         ("--corpus", shown_corpus(dataset)),
@@ -34,8 +35,11 @@ def with_command(
         ("--precision", runtime.precision if runtime.precision != "auto" else None),
         ("--speaker-pattern", options.speaker_pattern),
         *(("--column", f"{role}={header}") for role, header in options.columns.items()),
-        *(("--merge", f"{source}={into}") for source, into in options.merge.items()),
-        *(("--drop", name) for name in options.drop),
+        *(
+            ("--merge", f"{source}={into}")
+            for source, into in {**other.merge, **options.merge}.items()
+        ),
+        *(("--drop", name) for name in sorted({*other.drop, *options.drop})),
     ]
     given = [word for option, value in words if value for word in (option, value)]
     flags = ["--skip-bad"] if cell.corpus.n_skipped else []

@@ -60,6 +60,10 @@ class Block(pydantic.BaseModel):
         return CorpusOptions(self.column, self.speaker_pattern, self.merge, tuple(self.drop))
 
     @property
+    def has_several_corpora(self) -> bool:
+        return len(self.corpus) != 1 or any(p.startswith("train=") for p in self.protocol)
+
+    @property
     def runtime(self) -> Runtime:
         return Runtime(self.device or "auto", self.precision or "auto")
 

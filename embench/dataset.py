@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from embench import corpora, places
+from embench.corpora.tidy import fitted_to
 from embench.errors import UserError
 from embench.messages import say
 from embench.results import CorpusRecord, Results
@@ -54,10 +55,11 @@ class Recordings:
 
         seconds = self._scanned["seconds"].tolist()
         columns = self.table["path"].tolist(), self.digests, seconds, times("start"), times("end")
+        modified = self._scanned["modified"].tolist()
         return {
-            row: Clip(Path(path), digest, length, start, end)
-            for row, (path, digest, length, start, end) in enumerate(zip(*columns, strict=True))
-            if digest
+            row: Clip(*fields, modified=modified[row])
+            for row, fields in enumerate(zip(*columns, strict=True))
+            if self.digests[row]
         }
 
     def problems(self) -> list[str]:
@@ -83,7 +85,10 @@ class Dataset(Recordings):
     options: CorpusOptions
 
     @classmethod
-    def open(cls, spec: str, options: CorpusOptions) -> Dataset:
+    def open(cls, spec: str, options: CorpusOptions, one_of_several: bool = False) -> Dataset:
+        """Where several corpora share the options, each takes those for its own classes."""
+        if one_of_several and (options.merge or options.drop):
+            options = fitted_to(options, corpora.load(spec, replace(options, merge={}, drop=())))
         corpus = corpora.load(spec, options)
         return cls(corpus.table, corpus, corpora.absolute(spec), options)
 

@@ -63,7 +63,7 @@ class _Piece:
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Job:
     """`layer` is the one whose frames are wanted; None asks for every layer, pooled."""
 
@@ -72,6 +72,7 @@ class Job:
     layer: int | None
     clips: Sequence[Clip]
     later: Sequence[float] = ()  # the lengths of the clips of the jobs after this one
+    _is_measured: bool = False
 
     def shards(self) -> Shards:
         return FeatureStore(self.key) if self.layer is None else frame_store(self.key, self.layer)
@@ -114,7 +115,7 @@ class Job:
         """Decode the next batch while the model works on this one."""
 
         def read(group: Sequence[Clip]) -> list[_Piece]:
-            return [_Piece(c.digest, c, *next(self._windows(c))) for c in group]
+            return [_Piece(c.digest, c, *only) for c in group for only in self._windows(c)]
 
         groups = list(batches(clips, lambda clip: clip.seconds, 10))
         ahead = max(_READER_THREADS, round(self._encoder.batch_seconds / 10))
@@ -141,6 +142,7 @@ class Job:
         return outputs
 
     def _require_room(self, output: Array, seconds: float) -> None:
+        self._is_measured = True
         lengths = [*(clip.seconds for clip in self.clips), *self.later]
         copies = len(lengths) if self.layer is None else sum(lengths) / max(seconds, 0.5)
         require_room(4 * output.size * copies, f"The features of {self.extractor.request.name}")
@@ -163,7 +165,7 @@ class Job:
         try:
             for batch in batches(pieces, lambda piece: piece.seconds, self._encoder.batch_seconds):
                 outputs = self._encode(batch)
-                if batch[0].clip is self.clips[0]:
+                if not self._is_measured:
                     self._require_room(outputs[0], batch[0].seconds)
                 for piece, output in zip(batch, outputs, strict=True):
                     items[piece.key] = output

@@ -114,7 +114,7 @@ def _install(weights: Path, manifest: dict[str, Any], folder: Path) -> None:
 class FittedModel:
     classes: Sequence[str]
     extractors: Sequence[Extractor]
-    feeds: Sequence[Feed]
+    layers: Sequence[tuple[int, int | None]]  # for each input: how many it has, and which is read
     head: Head
     fitted: Fitted
 
@@ -126,17 +126,14 @@ class FittedModel:
         runtime = Runtime(device, precision or manifest["precision"])
         language = manifest["corpus"]["language"]
         extractors = [_restore(one, weights, runtime, language) for one in manifest["inputs"]]
-        feeds = [
-            Feed(features_key(extractor), one["n_layers"], one["layer"])
-            for extractor, one in zip(extractors, manifest["inputs"], strict=True)
-        ]
+        layers = [(one["n_layers"], one["layer"]) for one in manifest["inputs"]]
         about = manifest["head"]
         head = registry.plugin_class("head", about["name"])(
             Request(about["name"], None, about["identity"]["settings"], runtime)
         )
         arrays = safetensors.numpy.load_file(weights / "head.safetensors")
         fitted = Fitted(arrays, about["parameters"], about["details"])
-        return cls(manifest["classes"], extractors, feeds, head, fitted)
+        return cls(manifest["classes"], extractors, layers, head, fitted)
 
     def predict(
         self,
@@ -150,10 +147,13 @@ class FittedModel:
             whole.refuse_bad(skip_bad)
         recordings = whole if window is None else _windows(whole, window)
         clips = list(recordings.clips.values())
-        for extractor, feed in zip(self.extractors, self.feeds, strict=True):
+        feeds = []
+        for extractor, layers in zip(self.extractors, self.layers, strict=True):
+            feed = Feed(features_key(extractor), *layers)
             ensure(extractor, clips, feed.frame_layer if self.head.view == "frames" else None)
+            feeds.append(feed)
         digests = [clip.digest for clip in clips]
-        probabilities = evaluate.predict(self.head, self.fitted, self.feeds, digests).probabilities
+        probabilities = evaluate.predict(self.head, self.fitted, feeds, digests).probabilities
         table = recordings.table.iloc[recordings.good].drop(columns="path").reset_index(drop=True)
         table.insert(1, "label", np.array(self.classes)[probabilities.argmax(axis=1)])
         table = pd.concat([table, pd.DataFrame(probabilities, columns=self.classes)], axis=1)

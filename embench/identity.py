@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +15,11 @@ def digest_of(value: Any) -> str:
 
 
 def stamp(path: Path) -> str:
+    return stamp_of(path.stat())
+
+
+def stamp_of(status: os.stat_result) -> str:
     """Changes when the file does. The change time catches copies that keep the modified time."""
-    status = path.stat()
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}-{status.st_ino}"
 
 

@@ -18,7 +18,7 @@ from embench.extraction import ensure
 from embench.plan import Part, Plan
 from embench.plugin import Extractor, Head, Trainable
 from embench.results import ModelRecord, Results
-from embench.store import FeatureStore
+from embench.store import FeatureStore, frame_store
 from embench.tuning import tune
 from embench.types import Clip, Runtime
 
@@ -67,11 +67,16 @@ class Input:
         for record in known:
             if record.identity == self.identity:
                 return replace(record, name=self.label, source=source)
-        key = features_key(self.extractors(plan, workers)[0])
+        extractor = self.extractors(plan, workers)[0]
+        key = features_key(extractor)
         store = FeatureStore(key)
         digests = [clip.digest for clip in _clips(plan.parts[:1])]
         effort = store.effort(digests)
         n_layers, width = store.shape(digests[0])
+        slowness = effort.slowness
+        if base := extractor.base():
+            ensure(base[0], _clips(plan.parts[:1]), base[1], workers)
+            slowness += frame_store(features_key(base[0]), base[1]).effort(digests).slowness
         return ModelRecord(
             name=self.label,
             source=source,
@@ -82,7 +87,7 @@ class Input:
             parameters=effort.parameters,
             width=width,
             n_layers=n_layers,
-            speed=effort.audio_seconds / effort.wall_seconds if effort.wall_seconds else None,
+            speed=1 / slowness if slowness else None,
         )
 
     def note_in(self, results: Results, corpus: str) -> None:

@@ -45,7 +45,7 @@ class Matrix:
     def run(self, blocks: Sequence[Block]) -> None:
         self._stored = self.results.cells()
         for block, pair in [(b, pair) for b in blocks for pair in pairs(b, self.results)]:
-            if dataset := self._dataset(pair.corpus, pair.options, block.skip_bad):
+            if dataset := self._dataset(pair.corpus, pair.options, block):
                 names = "+".join(map(registry.shown, pair.models))
                 with self._attempt(f"{names} on {dataset.name}"):
                     self._add_pair(block, pair, dataset)
@@ -65,13 +65,13 @@ class Matrix:
             self.failures.append(failure)
             say(f"Failed: {what}. The rest goes on, and the cause follows at the end.")
 
-    def _dataset(self, spec: str, options: CorpusOptions, skip_bad: bool) -> Dataset | None:
-        key = repr((spec, options, skip_bad))
+    def _dataset(self, spec: str, options: CorpusOptions, block: Block) -> Dataset | None:
+        key = repr((spec, options, block.skip_bad))
         if key not in self._opened:
             self._opened[key] = None
             with self._attempt(f"corpus {Path(spec).name}"):
-                dataset = Dataset.open(spec, options)
-                dataset.refuse_bad(skip_bad)
+                dataset = Dataset.open(spec, options, block.has_several_corpora)
+                dataset.refuse_bad(block.skip_bad)
                 dataset.claim_name(self.datasets)
                 dataset.note_in(self.results)
                 self._opened[key] = dataset
@@ -95,10 +95,11 @@ class Matrix:
     def _across(
         self, block: Block, dataset: Dataset, protocol: str, target: str, condition: str
     ) -> Plan | None:
-        source = self._dataset(protocol.removeprefix("train="), dataset.options, block.skip_bad)
-        if source and source.name == dataset.name and len(block.corpus) != 1:
-            return None  # the diagonal of a grid of corpora
-        return source and plan.across(source, dataset, target, condition)
+        source = self._dataset(protocol.removeprefix("train="), block.corpus_options, block)
+        # A grid of corpora skips its diagonal.
+        if source is None or (source.name == dataset.name and len(block.corpus) != 1):
+            return None
+        return plan.across(source, dataset, target, condition)
 
     def _add_pair(self, block: Block, pair: Pair, dataset: Dataset) -> None:
         inputs = open_inputs(pair.models, dataset, pair.runtime)
@@ -213,6 +214,6 @@ def _cell(
         target=made.target,
         condition=made.condition,
         sweep=sweep,
-        train_corpus=made.trained_on and made.trained_on.record,
+        train_corpus=made.trained_on.record if made.trained_on else None,
         folds_file=folds_file,
     )

@@ -14,7 +14,7 @@ from embench.plugin import Extractor, Head, Plugin, Request, Trainable
 from embench.types import Runtime
 
 _GROUPS = {"model": "embench.extractors", "head": "embench.heads"}
-_NAME = re.compile(r"([^=:]*)([=:]?)(.*)", re.DOTALL)
+_WITH_ARGUMENT = re.compile(r"([^=:/]+)([=:])(.*)", re.DOTALL)
 
 
 @functools.cache
@@ -44,10 +44,13 @@ def describe(kind: str) -> list[tuple[str, str]]:
 def _parse(text: str) -> tuple[str, str, str, dict[str, str]]:
     """The name, `=` or `:` or nothing, the argument and the settings."""
     body, settings = split_settings(text)
-    name, mark, argument = _NAME.findall(body)[0]
-    if mark != "=" and body.lower().endswith(SUFFIXES):
-        name, mark, argument = Path(body).stem, "=", body
-    return name, mark, argument, settings
+    if match := _WITH_ARGUMENT.fullmatch(body):
+        return match[1], match[2], match[3], settings
+    return ("", "", body, settings) if _is_embeddings(body) else (body, "", "", settings)
+
+
+def _is_embeddings(text: str) -> bool:
+    return text.lower().endswith(SUFFIXES)
 
 
 def names() -> list[str]:
@@ -64,8 +67,8 @@ def model(
     name, mark, argument, settings = _parse(absolute(text))
     if mark and not argument:
         raise UserError(f"Something must follow '{name}{mark}'. See `embench list`.")
-    is_file = mark == "=" and argument.lower().endswith(SUFFIXES)
-    factory = Precomputed if is_file else plugin_class("model", name)
+    factory = Precomputed if _is_embeddings(argument) else plugin_class("model", name)
+    name = name or Path(argument).name
     return factory(Request(name, argument or None, settings, runtime or Runtime(), language))
 
 
@@ -80,7 +83,7 @@ def split_inputs(text: str) -> list[str]:
     parts: list[str] = []
     for piece in text.split("+"):
         name = _parse(piece)[0].partition("[")[0]
-        in_path = parts and _parse(parts[-1])[1] and not parts[-1].lower().endswith(SUFFIXES)
+        in_path = parts and re.search("[=/]", parts[-1]) and not _is_embeddings(parts[-1])
         in_settings = parts and parts[-1].count("[") > parts[-1].count("]")
         starts_input = name in _entries("model") or Path(_parse(piece)[2]).is_file()
         if in_settings or (in_path and not starts_input):
@@ -94,7 +97,7 @@ def _with_path(text: str, change: Callable[[Path], object]) -> str:
     name, mark, argument, settings = _parse(text)
     if mark == ":" and _parse(argument)[0] in _entries("model") and name != "hf":
         argument = _with_path(argument, change)
-    elif argument and (mark == "=" or _looks_like_folder(argument)):
+    elif argument and (mark != ":" or _looks_like_folder(argument)):
         argument = str(change(Path(argument).expanduser()))
     return join_settings(name + mark + argument, settings)
 

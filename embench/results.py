@@ -139,7 +139,7 @@ class Results:
         cells = []
         for record in self._records("cells"):
             trained_on = record["train_corpus"]
-            nested = {
+            nested: dict[str, Any] = {
                 "corpus": CorpusRecord(**record["corpus"]),
                 "train_corpus": trained_on and CorpusRecord(**trained_on),
                 "models": [ModelRecord(**model) for model in record["models"]],

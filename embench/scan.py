@@ -13,7 +13,7 @@ import pandas as pd
 
 from embench.decoding import VERSION, BadAudio, open_sound
 from embench.files import atomic, cache_root
-from embench.identity import digest_of, stamp
+from embench.identity import digest_of, stamp_of
 from embench.messages import progress
 
 _FULL_SCALE = 0.98  # the largest µ-law sample
@@ -33,18 +33,20 @@ class Facts(NamedTuple):
 
 
 def scan(table: pd.DataFrame) -> pd.DataFrame:
-    """The `Facts` of each row's `path`, or of its segment from `start` to `end`."""
+    """The `Facts` of each row's `path`, or of its segment, and when the file was `modified`."""
     clips = list(zip(table["path"], _times(table, "start"), _times(table, "end"), strict=True))
     notes = _Notes([os.fspath(path) for path in table["path"]])
     facts: dict[int, Facts] = {}
+    modified = np.zeros(len(clips), np.int64)
     unseen = []
     for row, (path, start, end) in enumerate(clips):
         key = f"{path}|{start}|{end}"
         try:
-            state = stamp(path if isinstance(path, Path) else Path(path))
+            status = os.stat(path)  # noqa: PTH116 (it may be text)
         except OSError as error:
             facts[row] = Facts(problem=f"cannot be opened: {error.strerror}")
             continue
+        state, modified[row] = stamp_of(status), status.st_mtime_ns
         if noted := notes.get(key, state):
             facts[row] = noted
         else:
@@ -59,7 +61,7 @@ def scan(table: pd.DataFrame) -> pd.DataFrame:
                 advance(1)
         notes.save()
     rows = [facts[row] for row in range(len(clips))]
-    return pd.DataFrame(rows, columns=Facts._fields, index=table.index)
+    return pd.DataFrame(rows, columns=Facts._fields, index=table.index).assign(modified=modified)
 
 
 def _times(table: pd.DataFrame, column: str) -> list[float | None]:

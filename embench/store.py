@@ -36,6 +36,11 @@ class Effort:
     audio_seconds: float
     wall_seconds: float
 
+    @property
+    def slowness(self) -> float:
+        """Seconds of work for a second of audio."""
+        return self.wall_seconds and self.wall_seconds / self.audio_seconds
+
 
 @dataclass(frozen=True, eq=False)
 class Shard:

@@ -22,8 +22,12 @@ def _folder(model: Trainable, lesson: Lesson) -> Path:
     return cache_root() / "tuned" / digest_of([FORMAT, model.identity(), taught])
 
 
+def _finished_files(folder: Path) -> dict[str, str]:
+    return dict((read_json(folder / "about.json") or {}).get("files", {}))
+
+
 def _is_done(folder: Path) -> bool:
-    files = (read_json(folder / "about.json") or {}).get("files")
+    files = _finished_files(folder)
     fit = folder / "fit"
     return bool(files) and all(
         (fit / name).is_file() and file_digest(fit / name) == files[name] for name in files
@@ -34,7 +38,7 @@ def _fit(model: Trainable, lesson: Lesson, folder: Path) -> None:
     with locked(folder):
         if _is_done(folder):
             return
-        if (read_json(folder / "about.json") or {}).get("files"):
+        if _finished_files(folder):
             shutil.rmtree(folder)  # finished once, and damaged since
         about = {"format": FORMAT, "name": model.request.name, "identity": model.identity()}
         write_json(folder / "about.json", about)

@@ -36,6 +36,7 @@ class Clip:
     start: float | None = None
     end: float | None = None
     condition: str = CLEAN
+    modified: int | None = None  # the file's time, in nanoseconds, when the digest was taken
 
 
 @dataclass(frozen=True)

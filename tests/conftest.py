@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
 from servers import mirror  # noqa: F401 (a fixture)
 
 SHARED = Path(__file__).parents[2] / "shared"

@@ -6,8 +6,11 @@ import pytest
 import soundfile
 
 import embench
-from embench import files
+from embench import files, registry
+from embench.dataset import Dataset
+from embench.extraction import ensure
 from embench.synthetic import speech_like
+from embench.types import CorpusOptions
 
 
 def test_out_holds_the_same_in_each_format(cli, table):
@@ -64,6 +67,23 @@ def test_bad_clips_are_listed_and_the_rest_kept(cli, cache, table):
     assert " 0 newly" in cli("extract", "--ptm", "mfcc", "--corpus", table, "--skip-bad").stderr
     scored = embench.run_matrix(head=["linear", "stack"], skip_bad=True)
     assert scored["n_clips"].tolist() == [94, 94]
+
+
+def test_a_recording_overwritten_in_mid_command_is_not_cached_as_the_old_one(cache, table):
+    clips = list(Dataset.open(str(table), CorpusOptions()).clips.values())
+    soundfile.write(clips[0].path, speech_like(999, 1), 16000)
+    with pytest.raises(embench.UserError, match="changed while the command ran"):
+        ensure(registry.model("mfcc"), clips)
+    assert not list(cache.rglob("*.safetensors"))
+
+
+def test_a_clip_shorter_than_the_model_takes_is_padded(tmp_path):
+    for name, samples in (("a/one.wav", 1), ("b/few.wav", 200)):
+        (tmp_path / name).parent.mkdir()
+        soundfile.write(tmp_path / name, speech_like(0, 1)[8000:][:samples], 16000)
+    embeddings = embench.extract("wav2vec2-960h+mfcc", tmp_path, precision="fp32").embeddings
+    assert embeddings.shape == (2, 808)
+    assert np.isfinite(embeddings).all()
 
 
 def test_a_missing_model_does_not_stop_the_others(cli):

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from outcomes import assert_same_runs, board
 
 from embench import corpora, executors
 from embench.synthetic import speech_like
+from outcomes import assert_same_runs, board
 
 BIN = Path(sys.executable).parent
 MATRIX = ["run-matrix", "--ptm", "frail", "--head", "frail"]

@@ -1,7 +1,8 @@
 """The three commands of the README, exactly as written, on stand-ins from loopback servers."""
 
-import checkpoints
 import pandas as pd
+
+import checkpoints
 from servers import small_crema_d
 
 

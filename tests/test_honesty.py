@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from outcomes import assert_same_runs, board, probabilities
 
 import embench
 from embench.synthetic import speech_like
+from outcomes import assert_same_runs, board, probabilities
 
 REAL = "whisper-tiny-fast"
 HEADS = ["linear", "stack", "cnn1d[epochs=6]", "conlearnnet[epochs=2]"]

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from outcomes import assert_same_runs, board, probabilities, stamps
 
 import embench
 from embench import config, registry
 from embench.results import Results
 from embench.synthetic import speech_like
+from outcomes import assert_same_runs, board, probabilities, stamps
 
 LINEAR = ("--head", "linear")
 REAL = "whisper-tiny-fast"
@@ -90,7 +90,7 @@ def test_own_embeddings_compete_and_go_stale_when_their_file_changes(cli):
     for other in others:
         np.testing.assert_allclose(other, first, atol=1e-6)
     np.savez("mine.npz", files=data.files[1:], embeddings=data.embeddings[1:])
-    assert set(board()["ptm"]) == {"mfcc", "theirs=p.parquet", "wide=wide.parquet"}
+    assert set(board()["ptm"]) == {"mfcc", "theirs=p.parquet", "wide.parquet"}
     result = cli("run-matrix", "--ptm", "mine.npz", "--corpus", "demo", *LINEAR, code=1)
     assert "no embedding for 1 clip" in result.stderr
 
@@ -136,6 +136,15 @@ def test_targets_conditions_and_other_corpora(cli, table):
     }
     emotion = scores["uar"].sort_index()["demo", "speaker-5", "label"]
     assert emotion["noise-0"] < emotion["clean"]
+
+
+def test_a_merge_lines_up_the_classes_of_two_corpora(cli, table):
+    clips = pd.read_csv(table).replace({"label": {"anger": "cross"}})
+    clips[clips["sex"] == "male"].to_csv(table, index=False)
+    across = ("--corpus", table, "--protocol", "train=demo", "--merge", "cross=anger")
+    result = cli("run-matrix", "--ptm", "mfcc", *LINEAR, *across)
+    assert "48 clips of demo are tested, so they do not train" in result.stderr
+    assert board()["n_clips"].item() == 48
 
 
 def test_the_stored_command_repeats_the_cell(cli, table, monkeypatch):
@@ -227,6 +236,7 @@ def test_the_shipped_matrices_are_valid(path):
     ("text", "parts"),
     [
         ("xvector+mfcc", ["xvector", "mfcc"]),
+        ("/c++/a=b/mine.npz+mfcc", ["/c++/a=b/mine.npz", "mfcc"]),
         (
             "wavlm=/models/base+/v2+mfcc[coefficients=13]",
             ["wavlm=/models/base+/v2", "mfcc[coefficients=13]"],

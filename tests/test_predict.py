@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import soundfile
-from outcomes import probabilities
 
 import embench
+from outcomes import probabilities
 
 REAL = "whisper-tiny-fast"
 CLASSES = ["anger", "happiness", "neutral", "sadness"]
@@ -82,6 +82,11 @@ def test_fit_replaces_a_model_but_no_other_file(cli, model):
         "other files"
         in cli("fit", "--ptm", "mfcc", "--corpus", "demo", "--out", ".", code=1).stderr
     )
+
+
+def test_a_named_layer_is_the_one_that_predicts(cli):
+    cli("fit", "--ptm", REAL, "--corpus", "demo", "--layer", 1, "--out", "model")
+    assert embench.FittedModel.load("model").layers == [(5, 1)]
 
 
 def test_a_damaged_model_is_refused(model):

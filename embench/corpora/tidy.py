@@ -5,13 +5,15 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from embench.corpora.folders import printable
 from embench.errors import UserError, unknown_name
-from embench.types import CorpusOptions
+from embench.messages import say
+from embench.types import Corpus, CorpusOptions
 
 _SEGMENT = re.compile(r"@[\d.]+-[\d.]+$")
 
@@ -94,6 +96,17 @@ def _speakers(files: pd.Series, pattern: str) -> list[str]:
             )
         speakers.append(match[group])
     return speakers
+
+
+def fitted_to(options: CorpusOptions, corpus: Corpus) -> CorpusOptions:
+    """Without the merges and drops of classes that this corpus lacks."""
+    classes = set(map(_class_key, corpus.table["label"].unique()))
+    merge = {old: new for old, new in options.merge.items() if _class_key(old) in classes}
+    classes |= set(map(_class_key, merge.values()))
+    drop = tuple(label for label in options.drop if _class_key(label) in classes)
+    for label in sorted({*options.merge, *options.drop} - {*merge, *drop}):
+        say(f"{corpus.name} has no class '{label}' to merge or drop.")
+    return replace(options, merge=merge, drop=drop)
 
 
 def _merged_and_dropped(
