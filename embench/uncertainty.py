@@ -12,6 +12,7 @@ from embench.types import Array
 ALPHA = 0.05
 # Five speakers have 32 patterns of signs, too few to tell rows apart at 5%.
 MIN_SPEAKERS = 6
+MIN_SPEAKERS_IN_PART = 3  # an interval, unlike a tie, needs no signs
 _MAX_UNITS = 500
 _FLIPS = 2048
 
@@ -35,12 +36,12 @@ class Score:
     shares: Array  # the jackknife's pseudo-value of each unit; their mean is `value`
 
 
-def units_of(speakers: Array | None, n_clips: int) -> Units:
+def units_of(speakers: Array | None, n_clips: int, enough: int = MIN_SPEAKERS) -> Units:
     """Speakers where there are enough, else clips. Very many are dealt into random groups."""
     codes, kind = np.arange(n_clips), "clips"
     if speakers is not None:
         names, by_speaker = np.unique(speakers, return_inverse=True)
-        if len(names) >= MIN_SPEAKERS:
+        if len(names) >= enough:
             codes, kind = by_speaker, "speakers"
     n_units = int(codes.max()) + 1
     if n_units > _MAX_UNITS:

@@ -14,7 +14,7 @@ from embench import metrics
 from embench.errors import UserError
 from embench.results import Cell, Results, Run
 from embench.types import Array
-from embench.uncertainty import Score, Units, estimate, units_of
+from embench.uncertainty import MIN_SPEAKERS_IN_PART, Score, Units, estimate, units_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Tested:
 
     def units_within(self, chosen: Array) -> Units:
         speakers = None if self.speakers is None else self.speakers[chosen]
-        return units_of(speakers, len(chosen))
+        return units_of(speakers, len(chosen), MIN_SPEAKERS_IN_PART)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Row:
     cell: Cell
     tested: Tested
     predictions: Array  # seeds x clips
+    belief: Array  # the probability given to each clip's true class, averaged over seeds
     folds: Array  # the fold that tested each clip
     details: Sequence[Mapping[str, Any]]  # of each run
     has_vectors: bool
@@ -115,24 +116,30 @@ def stored_run(results: Results, cell: Cell, key: str) -> Run:
 def score_cells(results: Results, cells: Sequence[Cell]) -> list[Row]:
     corpora = {cell.corpus.clips: cell.corpus for cell in cells}
     tables = {key: results.clips(corpus) for key, corpus in corpora.items()}
-    tested: dict[tuple[Any, ...], Tested] = {}
+    shared: dict[tuple[Any, ...], Tested] = {}
     rows = []
     for cell in cells:
-        predictions, details = [], []
-        for keys in cell.runs:
-            runs = [stored_run(results, cell, key) for key in keys]
-            numbers = np.concatenate([run.rows for run in runs])
-            order = np.argsort(numbers)
-            guesses = np.concatenate([run.probabilities.argmax(axis=1) for run in runs])
-            predictions.append(guesses[order].astype(np.int32))
-            details += [run.details for run in runs]
-        folds = np.repeat(np.arange(len(runs)), [len(run.rows) for run in runs])[order]
+        seeds = [[stored_run(results, cell, key) for key in keys] for keys in cell.runs]
         key = (cell.corpus.clips, cell.folds, cell.target, tuple(cell.classes))
-        if key not in tested:
-            tested[key] = _tested(cell, tables[cell.corpus.clips], numbers[order])
-        has_vectors = runs[0].vectors is not None
-        rows.append(Row(cell, tested[key], np.stack(predictions), folds, details, has_vectors))
+        if key not in shared:
+            numbers = np.sort(np.concatenate([run.rows for run in seeds[0]]))
+            shared[key] = _tested(cell, tables[cell.corpus.clips], numbers)
+        rows.append(_row(cell, shared[key], seeds))
     return rows
+
+
+def _row(cell: Cell, tested: Tested, seeds: Sequence[Sequence[Run]]) -> Row:
+    """Every seed has the same folds."""
+    n_clips = len(tested.truth)
+    predictions = np.empty((len(seeds), n_clips), np.int32)
+    belief, folds = np.zeros(n_clips, np.float32), np.empty(n_clips, np.int32)
+    for seed, runs in enumerate(seeds):
+        for fold, run in enumerate(runs):
+            at = np.searchsorted(tested.clips.index.to_numpy(), run.rows)
+            predictions[seed, at], folds[at] = run.probabilities.argmax(axis=1), fold
+            belief[at] += run.probabilities[np.arange(len(at)), tested.truth[at]] / len(seeds)
+    details = [run.details for runs in seeds for run in runs]
+    return Row(cell, tested, predictions, belief, folds, details, seeds[0][0].vectors is not None)
 
 
 def _tested(cell: Cell, corpus: pd.DataFrame, numbers: Array) -> Tested:

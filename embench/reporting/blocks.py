@@ -116,9 +116,8 @@ def count(value: int) -> Datum:
     return number(value, ",")
 
 
-def scored(score: Score, heat: bool = False) -> Datum:
-    span = f"{score.low:.1f}–{score.high:.1f}"
-    return Datum(f"{score.value:.1f}", score.value, span, heat=score.value / 100 if heat else None)
+def scored(score: Score, remark: str = "") -> Datum:
+    return Datum(f"{score.value:.1f}", score.value, f"{score.low:.1f}–{score.high:.1f}{remark}")
 
 
 def change(gap: float, low: float | None = None, high: float | None = None) -> Datum:

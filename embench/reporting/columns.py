@@ -36,7 +36,9 @@ def groups_of(values: pd.Series) -> pd.Categorical:
         edges = np.unique(values.quantile([0, 0.25, 0.5, 0.75, 1], interpolation="nearest"))
         bins = np.searchsorted(edges[1:-1], values)
         spans = values.groupby(bins).agg(["min", "max"]).dropna()
-        names = {key: f"{low:.4g}–{high:.4g}" for key, low, high in spans.itertuples()}
+        names = {
+            key: f"{round(low, 2):g}–{round(high, 2):g}" for key, low, high in spans.itertuples()
+        }
         text = pd.Series(bins).map(names).mask(values.isna().to_numpy(), _UNKNOWN)
         order = list(dict.fromkeys([*names.values(), _UNKNOWN]))
         return pd.Categorical(text, order).remove_unused_categories()

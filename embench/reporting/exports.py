@@ -60,8 +60,8 @@ def confusion_csv(boards: Sequence[Board]) -> str:
 
 def hard_clips_csv(hard: Mapping[Board, pd.DataFrame]) -> str:
     records = [(*_origin(b), *clip) for b, clips in hard.items() for clip in clips.to_numpy()]
-    columns = ["corpus", "synthetic", "protocol", "file", "label", "taken_for", "wrong", "agreeing"]
-    return _csv(pd.DataFrame(records, columns=columns))
+    columns = ["file", "label", "taken_for", "wrong", "agreeing", "belief"]
+    return _csv(pd.DataFrame(records, columns=["corpus", "synthetic", "protocol", *columns]))
 
 
 def _origin(board: Board) -> tuple[str, bool, str]:

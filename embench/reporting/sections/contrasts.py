@@ -1,6 +1,7 @@
 """One row set against itself under a change: of folds, of a part, of target, of test speech."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from embench.leaderboard.ranking import (
     Board,
@@ -164,16 +165,13 @@ def _heated(row: Row | None, base: Row | None = None, extra: str = "") -> Datum:
         return NOTHING
     if base is not None:
         extra = blocks.change(row.uar.value - base.uar.value).text
-    score = blocks.scored(row.uar)
-    aside = " · ".join(filter(None, [score.aside, extra]))
-    return Datum(score.text, score.sort, aside, heat=row.uar.value / 100)
+    return replace(blocks.scored(row.uar, extra and f" · {extra}"), heat=row.uar.value / 100)
 
 
 def _gap(row: Row, base: Row) -> Datum:
     if row.tested.clips.equals(base.tested.clips):
         return blocks.change(*difference(row.uar, base.uar))
-    gap = blocks.change(row.uar.value - base.uar.value)
-    return Datum(gap.text, gap.sort, "other test clips")
+    return replace(blocks.change(row.uar.value - base.uar.value), aside="other test clips")
 
 
 def _recipes(boards: Sequence[Board]) -> list[Recipe]:

@@ -12,7 +12,7 @@ from embench.leaderboard.scoring import Row
 from embench.reporting import blocks, columns
 from embench.reporting.blocks import Block, Datum, Group, Picker, Section, Table, Text
 from embench.types import Array
-from embench.uncertainty import MIN_SPEAKERS, Score, estimate_each
+from embench.uncertainty import MIN_SPEAKERS_IN_PART, Score, estimate_each
 
 MAX_MATRIX_CLASSES = 30
 HARD_CLIPS_SHOWN = 20
@@ -25,6 +25,7 @@ class _Part:
 
     name: str
     n_clips: int
+    by_clips: bool  # what its intervals resample
     scores: Mapping[Row, Score]
 
 
@@ -44,10 +45,10 @@ def hard_clips(board: Board) -> pd.DataFrame:
             "taken_for": classes[votes.argmax(axis=1)],
             "wrong": votes.sum(axis=1).round(6),
             "agreeing": votes.max(axis=1).round(6),
+            "belief": 100 * np.mean([row.belief for row in board.ranked], axis=0, dtype=float),
         }
     )
-    order = ["wrong", "agreeing"]
-    return clips[clips["wrong"] > 50].sort_values(order, ascending=False, kind="stable")
+    return clips[clips["wrong"] > 50].sort_values(["wrong", "belief"], ascending=[False, True])
 
 
 def errors(
@@ -67,8 +68,8 @@ def errors(
         "errors",
         "Errors",
         "Scores for parts of the test clips, in percent with 95% intervals. A part with fewer than "
-        f"{MIN_SPEAKERS} speakers, such as one speaker's clips, is resampled by clips: its "
-        "interval holds for those speakers only.",
+        f"{MIN_SPEAKERS_IN_PART} speakers is resampled by clips, so its interval (†) holds for "
+        "those speakers only.",
         [Picker("Corpus and protocol", groups)] if groups else [],
     )
 
@@ -92,7 +93,7 @@ def _parts(board: Board, codes: Array, names: Sequence[str]) -> list[_Part]:
         units = tested.units_within(chosen)
         counts = metrics.hit_tally(tested.truth[chosen], right[:, chosen], units.codes)
         scores = dict(zip(board.ranked, estimate_each(metrics.uar, counts), strict=True))
-        parts.append(_Part(names[code], len(chosen), scores))
+        parts.append(_Part(names[code], len(chosen), units.kind == "clips", scores))
     return parts
 
 
@@ -107,7 +108,12 @@ def _scores(row: Row, parts: Sequence[_Part], column: str, measure: str, title: 
     for part in parts:
         score = part.scores[row]
         rows.append(
-            [part.name, blocks.count(part.n_clips), blocks.scored(score), blocks.bar(score)]
+            [
+                part.name,
+                blocks.count(part.n_clips),
+                blocks.scored(score, "†" * part.by_clips),
+                blocks.bar(score),
+            ]
         )
     return Table([column, "Clips", measure, "0 to 100"], rows, title, style="short")
 
@@ -141,6 +147,7 @@ def _hard_table(clips: pd.DataFrame, sounds: Mapping[str, str]) -> Group:
             *(clip.label, clip.taken_for),
             Datum(f"{clip.wrong:.0f}%", clip.wrong),
             Datum(f"{clip.agreeing:.0f}%", clip.agreeing),
+            Datum(f"{clip.belief:.1f}%", clip.belief),
         ]
         for clip in clips.head(HARD_CLIPS_SHOWN).itertuples()
     ]
@@ -149,5 +156,12 @@ def _hard_table(clips: pd.DataFrame, sounds: Mapping[str, str]) -> Group:
         "class, the label is worth checking."
     )
     note += "" if sounds else " To hear them here, run embench report --audio."
-    names = ["File", "Label", "Taken for", "Rows wrong", "Rows that agree"]
+    names = [
+        "File",
+        "Label",
+        "Taken for",
+        "Rows wrong",
+        "Rows that agree",
+        "Probability of the label",
+    ]
     return Group(title, [Table(names, rows, note=note, style="short")])

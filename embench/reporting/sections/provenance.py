@@ -28,6 +28,8 @@ def provenance(boards: Sequence[Board]) -> Section:
     ]
     weights = [(model.name, model.weights, _settings(model.identity)) for model in models]
     heads = [(cell.head, _settings(cell.head_identity)) for cell in cells]
+    columns = ["Board", "Row", "Seeds", "Command"]
+    note = "Paths are cut to their last part: put in where the corpus or the weights lie."
     found: list[Block] = [
         _table(["Corpus", "Licence", "Notes"], map(_corpus, corpora)),
         _table(
@@ -36,7 +38,7 @@ def provenance(boards: Sequence[Board]) -> Section:
         Text(f"Versions: {_versions(rows)}.", "note"),
         Group("Models", [_table(["Model", "Revision or digest", "Settings"], weights)], "folded"),
         Group("Heads", [_table(["Head", "Settings"], heads)], "folded"),
-        Group("Commands", [_table(["Board", "Row", "Seeds", "Command"], commands)], "folded"),
+        Group("Commands", [Table(columns, commands, note=note, style="prose commands")], "folded"),
     ]
     intro = "The corpora, citations, settings and commands behind every row."
     return Section("provenance", "Provenance", intro, found if rows else [])
@@ -55,7 +57,9 @@ def _corpus(corpus: CorpusRecord) -> tuple[str, str, str]:
 
 
 def _settings(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in settings.items())
+    flat = {**settings, **settings.get("settings", {})}
+    shown = {key: value for key, value in flat.items() if key not in ("settings", "weights")}
+    return ", ".join(f"{key}={json.dumps(v, ensure_ascii=False)}" for key, v in shown.items())
 
 
 def _seeds(row: Row) -> str:
