@@ -1,6 +1,7 @@
 """Fine-tuning on tiny backbones with random weights, whose scores mean nothing."""
 
 import io
+import re
 import shutil
 import subprocess
 import sys
@@ -158,6 +159,24 @@ def test_what_is_stored_is_what_trained(kind, settings, has, lacks, tiny, lesson
     assert not [name for name in stored if np.array_equal(stored[name], start[name])]
 
 
+@pytest.mark.parametrize(
+    ("kind", "settings", "blocks"), [("w2v2-scffn", "", "012"), ("scffn", "blocks=1,top=2", "1")]
+)
+def test_an_architecture_without_packed_blocks_is_tuned_through_the_library(
+    kind, settings, blocks, lesson, tmp_path
+):
+    config = {"hidden_act": "relu", "gradient_checkpointing": True, "layerdrop": 1.0}
+    folder = checkpoints.write("wav2vec2", tmp_path / "odd", **config)
+    model = recipe(kind, f"hf:{folder}", f"epochs=2,{settings}")
+    assert model.estimate(lesson).seconds > 0
+    start = fitting.Trainer(model, lesson).network.trained()
+    tuned = fitted(model, lesson, tmp_path / "fit")
+    stored = load_file(tmp_path / "fit" / WEIGHTS)
+    assert set(re.findall(r"encoder\.layers\.(\d)", " ".join(stored))) == set(blocks)
+    assert not [name for name in stored if np.array_equal(stored[name], start[name])]
+    assert extraction.pooled(tuned, lesson.clips).shape == (16, 1, 2, 32)
+
+
 @pytest.mark.parametrize("kind", RECIPES)
 @pytest.mark.parametrize("damaged", [False, True])
 def test_an_interrupted_fit_ends_as_an_undisturbed_one(
@@ -213,13 +232,13 @@ def test_a_long_clip_trains_on_a_stretch_and_is_extracted_whole(kind, tiny, less
 def test_no_test_clip_trains_either_stage_and_folds_keep_their_own_weights(
     kind, cli, cache, tiny, corpus, dataset, monkeypatch
 ):
-    taught, fed, tested = [], [], []
+    taught, fed, tested = {}, [], []
     fit_extractor, head = fitting.fit, conlearnnet_training
     fit_head, predict = head.fit, head.predict
 
     def spy_extractor(model, lesson, folder):
         fit_extractor(model, lesson, folder)
-        taught.append(({clip.digest for clip in lesson.clips}, model.restore(folder)))
+        taught[frozenset(clip.digest for clip in lesson.clips)] = model.restore(folder)
 
     def spy_head(training, *rest):
         fed.append(list(training.inputs[0]))
@@ -237,13 +256,15 @@ def test_no_test_clip_trains_either_stage_and_folds_keep_their_own_weights(
     assert "Epoch" not in cli("run-matrix", *model, "--head", "conlearnnet[epochs=1]").stderr
 
     parts = plan.within(dataset, "loso").parts
-    assert len({tuned.weights() for _, tuned in taught}) == len(parts) == 4
-    for part, (digests, tuned), train, test in zip(parts, taught, fed, tested, strict=True):
+    assert len({tuned.weights() for tuned in taught.values()}) == len(taught) > 2
+    for part, train, test in zip(parts, fed, tested, strict=True):
+        digests = frozenset(clip.digest for clip in part.lesson().clips)
+        tuned = taught[digests]
         held_out = [*part.test, *(part.train[row] for row in part.splits[0].test)]
         assert digests.isdisjoint(clip.digest for clip in held_out)
         np.testing.assert_equal(train, list(extraction.frames(tuned, part.train, -1)))
         np.testing.assert_equal(test, list(extraction.frames(tuned, part.test, -1)))
-    first, second = (extraction.pooled(tuned, parts[0].test) for _, tuned in taught[:2])
+    first, second, *_ = (extraction.pooled(tuned, parts[0].test) for tuned in taught.values())
     assert not np.allclose(first, second, atol=1e-3)
 
 

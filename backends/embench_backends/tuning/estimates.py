@@ -22,11 +22,13 @@ def estimate(recipe: Recipe, lesson: Lesson) -> Estimate:
     weights = (12 * depth + 2 * settings.expansion) * width**2
     frames = FRAMES_A_SECOND * sum(min(c.seconds, settings.crop_seconds) for c in lesson.clips)
     products = float(weights)
-    if not blocks and backbone.family == "whisper":
+    takes_waves = recipe.stored_layer() is None
+    if takes_waves and backbone.family == "whisper":
         products += 2 * _WHISPER_FRAMES * width * depth
         frames = _WHISPER_FRAMES * len(lesson.clips)
-    elif not blocks:
-        products += _CONVOLUTION_PRODUCTS
+    elif takes_waves:
+        frozen_blocks = blocks.start if blocks else 0  # these run only forwards
+        products += _CONVOLUTION_PRODUCTS + 12 * width**2 * frozen_blocks / 3
     # A step takes each product once forwards and twice backwards.
     arithmetic = 3 * products * frames / (_SHARE_OF_PEAK * _products_a_second(recipe))
     overhead = _LEAST_STEP_SECONDS * depth * len(lesson.clips) / settings.batch_size

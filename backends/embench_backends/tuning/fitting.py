@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, astuple
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -51,7 +52,7 @@ class Trainer:
         with seeded(self.device, settings.seed):
             self.network = Network(recipe, lesson.n_classes).to(self.device)
         new = [*self.network.scffn.parameters(), *self.network.classifier.parameters()]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [p for p in self.network.body.parameters() if p.requires_grad]},
             {"params": new, "lr": settings.learning_rate * settings.boost},
         ]
@@ -116,9 +117,9 @@ class Trainer:
 
 def _reader(recipe: Recipe, lesson: Lesson) -> tuple[Callable[[int], Array], int]:
     """What the network takes for a row, and how many of its samples or frames make a second."""
-    backbone, blocks = recipe.backbone, recipe.trained_blocks()
-    if blocks:
-        frames: Sequence[Array] = extraction.frames(backbone, lesson.clips, blocks.start)
+    backbone, layer = recipe.backbone, recipe.stored_layer()
+    if layer is not None:
+        frames: Sequence[Array] = extraction.frames(backbone, lesson.clips, layer)
         return frames.__getitem__, FRAMES_A_SECOND
 
     def wave(row: int) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,8 +19,6 @@ from embench_backends.tuning.loop import seeded
 from embench_backends.tuning.recipes import Recipe
 from embench_backends.tuning.settings import TuningSettings
 
-# What transformers calls the convolutional encoder: in the wav2vec2 family, and in Whisper.
-_CONVOLUTIONS = ("feature_extractor.", "conv1.", "conv2.")
 _WHISPER_HOP = 320
 
 
@@ -54,31 +52,31 @@ class Scffn(nn.Module):
         return result
 
 
-class WholeBackbone(nn.Module):
+class LibraryBackbone(nn.Module):
     """transformers' own model on waves, one at a time, since padding would change its numbers."""
 
-    def __init__(self, backbone: TransformerModel, train_convolutions: bool) -> None:
+    def __init__(self, recipe: Recipe) -> None:
         from embench_backends.extractors.library import load_preprocessor
 
         super().__init__()
+        backbone = recipe.backbone
         self.model = _without_masking(backbone.library_model())
         self.preprocessor = load_preprocessor(backbone.checkpoint)
         self.is_whisper = backbone.checkpoint.config["model_type"] == "whisper"
+        self.blocks = recipe.trained_blocks()
         for module in self.model.modules():
             if type(module) is nn.Linear:
                 module.__class__ = Linear
-        named = dict(self.model.named_parameters())
-        frozen = [] if train_convolutions else [n for n in named if n.startswith(_CONVOLUTIONS)]
-        if not train_convolutions and not frozen:
-            raise UserError(
-                f"{backbone.checkpoint.label} has no convolutional encoder to freeze. "
-                "Use method=vanilla."
-            )
-        for name, parameter in named.items():
-            parameter.requires_grad = name not in frozen and name != "masked_spec_embed"
-        if frozen and hasattr(self.model, "feature_extractor"):
-            # Or it asks for the gradient of the wave, and so runs backwards all the same.
-            self.model.feature_extractor._freeze_parameters()
+        for name, parameter in self.model.named_parameters():
+            parameter.requires_grad = name != "masked_spec_embed"  # only SpecAugment uses it
+        if self.blocks:
+            _train_only(self.blocks, self.model, backbone)
+        elif recipe.settings.freezes_convolutions:
+            _freeze_convolutions(self.model, backbone)
+
+    def train(self, mode: bool = True) -> Self:
+        """The fast recipe has no dropout in its backbone, and its frozen batch norms stay so."""
+        return super().train(mode and not self.blocks)
 
     def forward(self, waves: Sequence[Array]) -> tuple[Tensor, list[int]]:
         clips = [self._frames(wave) for wave in waves]
@@ -98,6 +96,35 @@ def _without_masking(model: Any) -> Any:
     if model.is_activation_checkpointing:
         model.activation_checkpointing_disable()
     return model
+
+
+def _freeze_convolutions(model: Any, backbone: TransformerModel) -> None:
+    if hasattr(model, "feature_extractor"):
+        # This also stops it from asking for the wave's gradient, and running backwards for that.
+        model.feature_extractor._freeze_parameters()
+    elif hasattr(model, "conv2"):  # Whisper
+        nn.ModuleList([model.conv1, model.conv2]).requires_grad_(False)
+    else:
+        raise UserError(
+            f"{backbone.checkpoint.label} has no convolutional encoder to freeze. "
+            "Use method=vanilla."
+        )
+
+
+def _train_only(blocks: range, model: nn.Module, backbone: TransformerModel) -> None:
+    """Freeze all but these blocks, and drop those above them."""
+    lists = [module for module in model.modules() if isinstance(module, nn.ModuleList)]
+    layers = max(
+        (each for each in lists if len(each) == backbone.n_blocks), key=_count, default=None
+    )
+    if layers is None:
+        raise UserError(
+            f"scffn finds no list of blocks in {backbone.checkpoint.label}. "
+            "w2v2-scffn:PTM fine-tunes all of a model."
+        )
+    del layers[blocks.stop :]
+    model.requires_grad_(False)
+    layers[blocks.start :].requires_grad_(True)
 
 
 class UpperBlocks(nn.Module):
@@ -121,11 +148,11 @@ class Network(nn.Module):
         # First, so that every ablation starts from the same classifier.
         self.classifier = nn.Linear(backbone.width, n_classes)
         self.scffn = Scffn(backbone.width, settings) if settings.has_scffn else nn.Identity()
-        self.body = (
-            UpperBlocks(backbone, blocks)
-            if blocks
-            else WholeBackbone(backbone, settings.trains_convolutions)
-        )
+        self.body: nn.Module
+        if blocks and recipe.stored_layer() is not None:
+            self.body = UpperBlocks(backbone, blocks)
+        else:
+            self.body = LibraryBackbone(recipe)
 
     def embed(self, inputs: Sequence[Array]) -> Sequence[Tensor]:
         """The emotion embedding of each input: `frames x width`."""
@@ -178,7 +205,7 @@ def _count(module: nn.Module) -> int:
 def _backbone_size(recipe: Recipe, body: nn.Module) -> int:
     """The parameters that audio passes through: the frozen blocks too, but not the dropped."""
     blocks = recipe.trained_blocks()
-    if blocks is None:
+    if blocks is None or isinstance(body, LibraryBackbone):
         return _count(body)
     dropped = recipe.backbone.n_blocks - blocks.stop
     one_block = _count(body.get_submodule("stack.blocks.0"))

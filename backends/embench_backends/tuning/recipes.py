@@ -50,8 +50,13 @@ class Recipe(Trainable):
         return self.request.runtime
 
     def trained_blocks(self) -> range | None:
-        """The blocks, counted from 0, that train on stored frames; None if all trains on audio."""
+        """The blocks that train, counted from 0; None where the whole backbone does."""
         return None
+
+    def stored_layer(self) -> int | None:
+        """The layer whose stored frames the network takes; None where it takes waves."""
+        blocks = self.trained_blocks()
+        return blocks.start if blocks and self.backbone.family != "other" else None
 
     def weights(self) -> str:
         return self.backbone.weights()
@@ -112,11 +117,6 @@ class FastRecipe(Recipe):
 
     def trained_blocks(self) -> range:
         family, depth, blocks = self.backbone.family, self.backbone.n_blocks, self.settings.blocks
-        if family == "other":
-            raise UserError(
-                f"scffn cannot run single blocks of {self.backbone.checkpoint.label}, only of "
-                "Whisper and the wav2vec2 family. w2v2-scffn:PTM fine-tunes all of any model."
-            )
         # Above its middle, a network specialises in the task that it was pre-trained on. The
         # middle of an encoder and decoder, such as Whisper, is the top of its encoder.
         middle = depth if family == "whisper" else depth // 2
@@ -153,8 +153,8 @@ class Tuned(Extractor):
         return super().identity() | self.recipe.lineage()
 
     def base(self) -> tuple[Extractor, int] | None:
-        blocks = self.recipe.trained_blocks()
-        return (self.recipe.backbone, blocks.start) if blocks else None
+        layer = self.recipe.stored_layer()
+        return None if layer is None else (self.recipe.backbone, layer)
 
     def classifier(self) -> dict[str, Array]:
         with safe_open(self.folder / WEIGHTS, "numpy") as tuned:

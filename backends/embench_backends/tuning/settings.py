@@ -27,8 +27,8 @@ class TuningSettings(Settings):
         return self.ablation != "no-scffn"
 
     @property
-    def trains_convolutions(self) -> bool:
-        return False
+    def freezes_convolutions(self) -> bool:
+        return True
 
 
 class PaperSettings(TuningSettings):
@@ -40,8 +40,8 @@ class PaperSettings(TuningSettings):
         return self.method == "scffn" and super().has_scffn
 
     @property
-    def trains_convolutions(self) -> bool:
-        return self.method != "partial"
+    def freezes_convolutions(self) -> bool:
+        return self.method == "partial"
 
     @model_validator(mode="after")
     def _ablates_scffn(self) -> Self:
