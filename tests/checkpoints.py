@@ -123,6 +123,8 @@ def _write_whisper(folder, overrides):
 class _Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.requests.append((self.command, self.path))
+        if self.server.drops_connections:
+            return None
         repository, _, rest = self.path.strip("/").partition("/resolve/")
         revision, _, name = rest.partition("/")
         if repository not in self.server.folders:
@@ -153,7 +155,8 @@ def hub(folders, home):
     """Serve `{model name or ORG/NAME: folder}` on loopback, and refuse everything else.
 
     Run a new process with the server's `env`, since huggingface_hub reads it on import. The server
-    also has `requests`, and `head`, the commit of every branch. `home` gets the hub's cache.
+    also has `requests`, `head` (the commit of every branch) and the switch `drops_connections`.
+    `home` gets the hub's cache.
     """
     server = ThreadingHTTPServer(("127.0.0.1", 0), _Hub)
     server.folders = {
@@ -161,6 +164,7 @@ def hub(folders, home):
         for name, folder in folders.items()
     }
     server.requests = []
+    server.drops_connections = False
     server.head = "a" * 40
     server.env = {
         "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",

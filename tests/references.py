@@ -1,6 +1,5 @@
 """Each library's own documented call on one clip, which the extractors must equal."""
 
-import numpy as np
 import torch
 
 import checkpoints
@@ -37,4 +36,4 @@ def speechbrain_embeddings(name, folder, waves, full_size):
     }
     classifier = EncoderClassifier(modules=modules, hparams={}, run_opts={"device": "cpu"})
     embeddings = [classifier.encode_batch(torch.from_numpy(w), normalize=False) for w in waves]
-    return np.concatenate([embedding.numpy() for embedding in embeddings])
+    return torch.cat(embeddings)[:, 0].numpy()

@@ -5,23 +5,25 @@ from typing import Any, Literal
 
 Config = Mapping[str, Any]
 
-_FAMILY = {"wav2vec2", "wavlm", "unispeech-sat", "unispeech", "hubert", "data2vec-audio"}
-_NEEDED = {
-    "conv_kernel",
-    "conv_stride",
-    "num_hidden_layers",
-    "num_attention_heads",
-    "layer_norm_eps",
-}
+WHISPER_HOP = 320  # samples to a frame
+
+_KINDS = {"wav2vec2", "wavlm", "unispeech-sat", "unispeech", "hubert", "data2vec-audio"}
+_SIZES = {"hidden_size", "num_hidden_layers", "num_attention_heads", "conv_kernel", "conv_stride"}
+_WHISPER_SIZES = {"d_model", "encoder_layers", "encoder_attention_heads", "max_source_positions"}
 _VARIANTS = ("add_adapter", "adapter_attn_dim", "conv_pos_batch_norm")
 
 
 def family(config: Config) -> Literal["wav2vec2", "whisper", "other"]:
-    """Which packed encoder runs this model. `other` runs through the library."""
+    """Which packed encoder runs this model.
+
+    `other` runs through the library: an unknown architecture, a variant of a known one, or a config
+    that leaves something to the library's defaults.
+    """
     kind = config.get("model_type")
     if kind == "whisper":
-        return "whisper" if config.get("activation_function", "gelu") == "gelu" else "other"
-    needed = set(_NEEDED)
+        plain = config.get("activation_function") == "gelu"
+        return "whisper" if plain and config.keys() >= _WHISPER_SIZES else "other"
+    needed = _SIZES | {"layer_norm_eps"}
     if kind == "data2vec-audio":
         needed |= {"num_conv_pos_embeddings"}
     else:
@@ -29,7 +31,7 @@ def family(config: Config) -> Literal["wav2vec2", "whisper", "other"]:
     if kind == "wavlm":
         needed |= {"max_bucket_distance"}
     plain = config.get("hidden_act") == config.get("feat_extract_activation") == "gelu"
-    known = kind in _FAMILY and needed <= config.keys() and not any(map(config.get, _VARIANTS))
+    known = kind in _KINDS and config.keys() >= needed and not any(map(config.get, _VARIANTS))
     return "wav2vec2" if known and plain else "other"
 
 
@@ -47,5 +49,12 @@ def min_samples(config: Config, rate: int) -> int:
         case "wav2vec2":
             return conv_geometry(config)[0]
         case "whisper":
-            return 320
-    return rate // 4  # enough for the strides and pooling of the encoders that transformers has
+            return WHISPER_HOP
+    return rate // 4  # leaves room for strides and pooling that the config does not show
+
+
+def longest_samples(config: Config) -> int | None:
+    """What Whisper pads every clip to. Other models have no such limit."""
+    if config.get("model_type") != "whisper":
+        return None
+    return int(config.get("max_source_positions", 1500)) * WHISPER_HOP

@@ -1,5 +1,8 @@
 """Attention within each clip of a packed batch: `frames x heads x size`, clip after clip."""
 
+from collections.abc import Iterator
+from itertools import repeat
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -22,20 +25,21 @@ def attend(
     """`bias` is WavLM's: a gate, `frames x heads`, on a table of `heads x longest x longest`."""
     if query.device.type != "cpu":
         return attend_padded(query, key, value, queries, keys, bias)
-    gates = bias[0].split(queries.lengths) if bias else None
+    heads_first = [part.float().transpose(0, 1) for part in (query, key, value)]
     clips = zip(
-        query.float().split(queries.lengths),
-        key.float().split(keys.lengths),
-        value.float().split(keys.lengths),
+        heads_first[0].split(queries.lengths, 1),
+        *(part.split(keys.lengths, 1) for part in heads_first[1:]),
+        _biases(bias, queries.lengths),
         strict=True,
     )
-    mixed = []
-    for clip, (q, k, v) in enumerate(clips):
-        added = (
-            gates[clip].T[..., None] * bias[1][:, : len(q), : len(k)] if bias and gates else None
-        )
-        mixed.append(_attend_in_clip(*(part.transpose(0, 1) for part in (q, k, v)), added))
-    return torch.cat([heads.transpose(0, 1).flatten(1) for heads in mixed])
+    return torch.cat([_attend_in_clip(*clip).transpose(0, 1).flatten(1) for clip in clips])
+
+
+def _biases(bias: tuple[Tensor, Tensor] | None, lengths: list[int]) -> Iterator[Tensor | None]:
+    if bias is None:
+        return repeat(None, len(lengths))
+    gates, table = bias
+    return (g.T[..., None] * table[:, : len(g), : len(g)] for g in gates.split(lengths))
 
 
 def _attend_in_clip(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None) -> Tensor:

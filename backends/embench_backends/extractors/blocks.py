@@ -23,7 +23,9 @@ class Block(nn.Module):
         pre_norm: bool,
     ) -> None:
         super().__init__()
-        weights, biases = zip(*((attention / f"{p}_proj").affine() for p in "qkv"), strict=True)
+        # Whisper's keys have no bias.
+        parts = [(attention / f"{part}_proj").affine(optional_bias=part == "k") for part in "qkv"]
+        weights, biases = zip(*parts, strict=True)
         self.qkv = Dense(torch.cat(weights), torch.cat(biases))
         self.out = Dense(*(attention / "out_proj").affine())
         self.expand = Dense(*feed_forward[0].affine(), gelu=True)

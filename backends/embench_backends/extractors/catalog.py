@@ -40,15 +40,24 @@ class PretrainedModel(Extractor):
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
+        self.repository = REPOSITORIES.get(request.name.removesuffix(_FAST))
         self.checkpoint = self._locate(request.name, request.argument)
-        if known := REPOSITORIES.get(request.name.removesuffix(_FAST)):
-            self.citation = known.citation
+        if self.repository:
+            self.citation = self.repository.citation
+            self.checkpoint.usual_preprocessor = self.repository.preprocessor
 
     def _locate(self, name: str, argument: str | None) -> Checkpoint:
-        if argument:
+        if self.repository and argument:
             return LocalCheckpoint(f"{name}={argument}", self.layout, Path(argument))
-        known = REPOSITORIES[name.removesuffix(_FAST)]
-        return HubCheckpoint(name, self.layout, known.name, known.revision)
+        if self.repository:
+            return HubCheckpoint(name, self.layout, self.repository.name, self.repository.revision)
+        if not argument:
+            raise UserError(f"Write {name}:ORG/NAME[@REVISION] or {name}:FOLDER.")
+        label = f"{name}:{argument}"
+        if Path(argument).expanduser().exists() or argument.startswith(("/", ".", "~")):
+            return LocalCheckpoint(label, self.layout, Path(argument))
+        repository, _, revision = argument.partition("@")
+        return HubCheckpoint(label, self.layout, repository, revision or "main")
 
     @classmethod
     def describe(cls, name: str) -> str:
@@ -127,17 +136,6 @@ class SpeakerModel(PretrainedModel):
 class TransformerModel(PretrainedModel):
     layout = TRANSFORMERS
 
-    def _locate(self, name: str, argument: str | None) -> Checkpoint:
-        if name != "hf":
-            return super()._locate(name, argument)
-        if not argument:
-            raise UserError("hf needs a model: write hf:ORG/NAME[@REVISION] or hf:FOLDER.")
-        label = f"hf:{argument}"
-        if Path(argument).expanduser().exists() or argument.startswith(("/", ".", "~")):
-            return LocalCheckpoint(label, self.layout, Path(argument))
-        repository, _, revision = argument.partition("@")
-        return HubCheckpoint(label, self.layout, repository, revision or "main")
-
     @classmethod
     def describe(cls, name: str) -> str:
         if name == "hf":
@@ -152,7 +150,7 @@ class TransformerModel(PretrainedModel):
     def family(self) -> str:
         """The checkpoint's architecture, which must be the one that the name promises."""
         config = self.checkpoint.config
-        known = REPOSITORIES.get(self.request.name.removesuffix(_FAST))
+        known = self.repository
         if known and known.model_type != config.get("model_type"):
             raise UserError(
                 f"{self.checkpoint.label} holds a model of type {config.get('model_type')}, not "
@@ -170,7 +168,8 @@ class TransformerModel(PretrainedModel):
 
     @property
     def window_seconds(self) -> float:  # type: ignore[override]
-        return float(self.checkpoint.preprocessor.get("chunk_length") or Extractor.window_seconds)
+        longest = architectures.longest_samples(self.checkpoint.config)
+        return longest / self.sample_rate if longest else Extractor.window_seconds
 
     @property
     def normalizes(self) -> bool:

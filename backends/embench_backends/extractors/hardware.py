@@ -22,10 +22,16 @@ _SWITCHES = ("CUDA_VISIBLE_DEVICES", "ONEDNN_MAX_CPU_ISA")
 def choose_device(device: Device) -> torch.device:
     import torch
 
-    present = {"cuda": torch.cuda.is_available, "mps": torch.backends.mps.is_available}
+    if device == "cpu":  # without waking a GPU's driver
+        return torch.device("cpu")
+    present = {
+        "cuda": torch.cuda.is_available(),
+        "mps": torch.backends.mps.is_available(),
+        "cpu": True,
+    }
     if device == "auto":
-        return torch.device(next((name for name in present if present[name]()), "cpu"))
-    if device in present and not present[device]():
+        return torch.device(next(name for name in present if present[name]))
+    if not present[device]:
         raise UserError(f"PyTorch finds no {device} device here. Use --device cpu or auto.")
     return torch.device(device)
 

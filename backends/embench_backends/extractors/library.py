@@ -10,6 +10,7 @@ from torch import nn
 
 from embench.errors import UserError
 from embench.types import Array
+from embench_backends.extractors.architectures import WHISPER_HOP
 from embench_backends.extractors.network import Layer, Network
 from embench_backends.extractors.ops import DTYPES
 from embench_backends.extractors.packing import Packing
@@ -60,6 +61,9 @@ def load_model(checkpoint: Checkpoint) -> nn.Module:
 
 def load_preprocessor(checkpoint: Checkpoint) -> Any:
     with _loading(checkpoint):
+        if checkpoint.preprocessor == checkpoint.usual_preprocessor:
+            usual = dict(checkpoint.preprocessor)
+            return getattr(transformers, usual.pop("feature_extractor_type"))(**usual)
         return transformers.AutoFeatureExtractor.from_pretrained(
             checkpoint.folder, trust_remote_code=False, local_files_only=True
         )
@@ -75,6 +79,7 @@ class LibraryNetwork(Network):
         if not hasattr(self.preprocessor, "sampling_rate"):
             raise UserError(f"{checkpoint.label} does not take audio. Give a speech encoder.")
         self.n_parameters = sum(parameter.numel() for parameter in self.model.parameters())
+        self.is_whisper = checkpoint.config.get("model_type") == "whisper"
         self.dtype = torch.float32
 
     def follow(self, plan: Plan) -> None:
@@ -87,6 +92,8 @@ class LibraryNetwork(Network):
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             output = self.model(**inputs, output_hidden_states=True)
         last = output.last_hidden_state
+        own = len(wave) // WHISPER_HOP if self.is_whisper else None
         for layer in [*(output.hidden_states or ())[:-1], last]:
             if layer.shape[2:] == last.shape[2:]:
-                yield layer[0], Packing([layer.shape[1]], self.device)
+                rows = layer[0, :own]
+                yield rows, Packing([len(rows)], self.device)

@@ -57,7 +57,7 @@ class Network(nn.Module):
 
 
 def _batch_seconds(network: Network) -> float:
-    """As much audio in short clips as takes some ten seconds, and at least a clip for each thread."""
+    """As much audio in short clips as takes some ten seconds, and enough for every thread."""
     if network.device.type != "cpu":
         return 1800.0
     padding = network.batch_cost(3 * 16_000) / (3 * 16_000)

@@ -1,6 +1,7 @@
 """Where each named model comes from."""
 
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,20 @@ class Repository:
     def citation(self) -> str:
         paper = _XLSR if "xlsr" in self.name else _PAPERS[self.model_type]
         return f"{paper} Weights: {self.name}."
+
+    @property
+    def preprocessor(self) -> dict[str, Any] | None:
+        """What matters of the repository's preprocessor_config.json, where that is known."""
+        if self.model_type == "whisper":
+            bands = 128 if self.name.endswith("-v3") else 80
+            return {"feature_extractor_type": "WhisperFeatureExtractor", "feature_size": bands}
+        if self.model_type == "wav2vec2" or self.name == "microsoft/wavlm-base-plus":
+            normalizes = self.model_type == "wav2vec2"
+            return {
+                "feature_extractor_type": "Wav2Vec2FeatureExtractor",
+                "do_normalize": normalizes,
+            }
+        return None
 
 
 _XLSR = (

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,7 @@ from embench_backends.extractors.notes import remembered
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
+_PROCESSOR = "processor_config.json"  # newer versions save the preprocessor inside this
 SAFETENSORS = "model.safetensors"
 _HUB_TIMEOUT_SECONDS = 20
 
@@ -41,7 +42,9 @@ SPEECHBRAIN = Layout(weights=("embedding_model.ckpt", SAFETENSORS))
 
 
 class Checkpoint:
-    """`label` is what the user typed. `config` and `preprocessor` are empty where absent."""
+    """`label` is what the user typed. `usual_preprocessor` stands in for a file that is absent."""
+
+    usual_preprocessor: dict[str, Any] | None = None
 
     def __init__(self, label: str, layout: Layout) -> None:
         self.label = label
@@ -60,13 +63,12 @@ class Checkpoint:
 
     @property
     def preprocessor(self) -> dict[str, Any]:
-        return self._configs.get(PREPROCESSOR, {})
+        return self._configs[PREPROCESSOR]
 
     @property
     def folder(self) -> Path:
         """Holds every file that is needed."""
-        for name in self.layout.configs:
-            self.find(name)
+        self._read_configs()
         return self.weight_files()[0].parent
 
     def weight_files(self) -> list[Path]:
@@ -85,8 +87,18 @@ class Checkpoint:
         return self._read_configs()
 
     def _read_configs(self) -> dict[str, dict[str, Any]]:
-        # Without the preprocessor's file, whether to normalise the audio would be a guess.
-        return {name: _read(self._require(name)) for name in self.layout.configs}
+        if not self.layout.configs:
+            return {}
+        return {CONFIG: _read(self._require(CONFIG)), PREPROCESSOR: self._read_preprocessor()}
+
+    def _read_preprocessor(self) -> dict[str, Any]:
+        if path := self.find(PREPROCESSOR):
+            return _read(path)
+        if (path := self.find(_PROCESSOR)) and (inner := _read(path).get("feature_extractor")):
+            return dict(inner)
+        if self.usual_preprocessor is None:  # whether to normalise the audio would be a guess
+            raise self._lacks(PREPROCESSOR)
+        return self.usual_preprocessor
 
     def _require(self, name: str) -> Path:
         path = self.find(name)
@@ -141,10 +153,11 @@ class HubCheckpoint(Checkpoint):
 
         return str(self._remembered("commit", resolve))
 
-    def _read_configs(self) -> dict[str, dict[str, Any]]:
-        return dict(self._remembered(self._commit, super()._read_configs))
+    @cached_property
+    def _configs(self) -> dict[str, dict[str, Any]]:
+        return dict(self._remembered(self._commit, self._read_configs))
 
-    def _remembered(self, what: str, find: Any) -> Any:
+    def _remembered(self, what: str, find: Callable[[], Any]) -> Any:
         question = [os.environ.get("HF_ENDPOINT"), self.repository, self._revision, what]
         return remembered("checkpoints", question, find)
 

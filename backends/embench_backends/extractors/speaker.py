@@ -106,6 +106,7 @@ class XVector(_SpeakerNetwork):
             for i, dilation in enumerate((1, 2, 3, 1, 1))
         )
         self.out = _Pointwise(*(blocks / "16.w").affine())
+        weights.check_all_taken()
 
     def frames(self, x: Tensor, packing: Packing) -> Tensor:
         for tdnn in self.tdnns:
@@ -158,6 +159,7 @@ class Ecapa(_SpeakerNetwork):
         self.scores = Conv(*(weights / "asp.conv.conv").affine())
         self.pooled_norm = _Affine(weights / "asp_bn.norm")
         self.out = _Pointwise(*(weights / "fc.conv").affine())
+        weights.check_all_taken()
 
     def frames(self, x: Tensor, packing: Packing) -> Tensor:
         outputs = [self.first(x, packing)]

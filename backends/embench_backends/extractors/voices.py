@@ -1,6 +1,7 @@
 """Generated sounds with the build of speech: a buzz or a hiss through moving resonances.
 
-They stand in for a corpus wherever a choice must not depend on one.
+They stand in for a corpus wherever a choice must not depend on one. The `-fast` models compute
+with them, so a change here needs a new `TransformerModel.version`.
 """
 
 import numpy as np

@@ -45,6 +45,7 @@ class Wav2Vec2(Network):
 
 def stack(weights: Weights, config: Config, numbers: range) -> Stack:
     encoder = _encoder_weights(weights) / "encoder"
+    encoder.check_width("layer_norm.weight", config["hidden_size"])
     pre_norm = _is_pre_norm(config)
 
     def block(layer: Weights) -> Block:
@@ -116,7 +117,11 @@ class _Convolutions(nn.Module):
         )
         layers: list[nn.Module] = []
         for i, stride in enumerate(config["conv_stride"]):
-            layers.append(Conv(*(weights / i / "conv").affine(), stride, gelu=not layer_norm))
+            layers.append(
+                Conv(
+                    *(weights / i / "conv").affine(optional_bias=True), stride, gelu=not layer_norm
+                )
+            )
             if layer_norm:
                 layers += [Norm(*(weights / i / "layer_norm").affine()), nn.GELU()]
         self.first = _FirstConv(weights / 0, config["conv_stride"][0], group_norm=not layer_norm)
@@ -139,7 +144,7 @@ class _FirstConv(nn.Module):
 
     def __init__(self, weights: Weights, stride: int, group_norm: bool) -> None:
         super().__init__()
-        weight, bias = (weights / "conv").affine()
+        weight, bias = (weights / "conv").affine(optional_bias=True)
         self.weight = nn.Parameter(weight[:, 0].T.contiguous())
         self.bias = nn.Parameter(bias)
         self.norm = Norm(*(weights / "layer_norm").affine()) if group_norm else None

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from torch import Tensor
 from embench.errors import UserError
 from embench.files import write_json
 from embench_backends.extractors.sources import CONFIG, PREPROCESSOR, SAFETENSORS, Checkpoint
+
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 
 def read_tensors(checkpoint: Checkpoint) -> dict[str, Tensor]:
@@ -51,40 +54,58 @@ def write_checkpoint(
             write_json(folder / name, value)
 
 
+@dataclass(frozen=True)
 class Weights:
     """The tensors of one module, under their names in the library: `weights / "conv" / 0`."""
 
-    def __init__(self, tensors: Mapping[str, Tensor], label: str, prefix: str = "") -> None:
-        self._tensors = tensors
-        self._label = label
-        self._prefix = prefix
+    tensors: Mapping[str, Tensor]
+    label: str
+    prefix: str = ""
+    taken: set[str] = field(default_factory=set)
 
     def __truediv__(self, part: str | int) -> "Weights":
-        return Weights(self._tensors, self._label, f"{self._prefix}{part}.")
+        return replace(self, prefix=f"{self.prefix}{part}.")
 
     def __contains__(self, name: str) -> bool:
-        return self._prefix + name in self._tensors
+        return self.prefix + name in self.tensors
 
     def __getitem__(self, name: str) -> Tensor:
         if name not in self:
-            raise mismatch(self._label, f"{self._prefix}{name} is missing")
-        return self._tensors[self._prefix + name].float()
+            raise mismatch(self.label, f"{self.prefix}{name} is missing")
+        self.taken.add(self.prefix + name)
+        return self.tensors[self.prefix + name].float()
 
-    def affine(self) -> tuple[Tensor, Tensor]:
-        """`weight` and `bias`; zeros where the module has no bias."""
+    def affine(self, optional_bias: bool = False) -> tuple[Tensor, Tensor]:
+        """`weight` and `bias`. An optional bias is zero where the module has none."""
         weight = self["weight"]
-        return weight, self["bias"] if "bias" in self else weight.new_zeros(len(weight))
+        if optional_bias and "bias" not in self:
+            return weight, weight.new_zeros(len(weight))
+        return weight, self["bias"]
 
     def within(self, anchor: str) -> "Weights":
         """The module that holds `anchor`, whatever head it was saved under."""
-        for name in self._tensors:
+        for name in self.tensors:
             if name == anchor or name.endswith(f".{anchor}"):
-                return Weights(self._tensors, self._label, name.removesuffix(anchor))
-        raise mismatch(self._label, f"{anchor} is missing")
+                return replace(self, prefix=name.removesuffix(anchor))
+        raise mismatch(self.label, f"{anchor} is missing")
 
     def count(self, *modules: str) -> int:
-        prefixes = tuple(self._prefix + module for module in modules)
-        return sum(t.numel() for name, t in self._tensors.items() if name.startswith(prefixes))
+        """The parameters of the modules whose names start so."""
+        prefixes = tuple(self.prefix + module for module in modules)
+        return sum(
+            tensor.numel()
+            for name, tensor in self.tensors.items()
+            if name.startswith(prefixes) and not name.endswith(_STATISTICS)
+        )
+
+    def check_width(self, name: str, width: int) -> None:
+        if len(self[name]) != width:
+            raise mismatch(self.label, f"the width is {len(self[name])}, and {width} in its config")
+
+    def check_all_taken(self) -> None:
+        for name in sorted(self.tensors.keys() - self.taken):
+            if not name.endswith(_STATISTICS):
+                raise mismatch(self.label, f"{name} has no place in it")
 
 
 def mismatch(label: str, cause: str) -> UserError:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from embench.types import Array
-from embench_backends.extractors.architectures import Config
+from embench_backends.extractors.architectures import WHISPER_HOP, Config
 from embench_backends.extractors.attention import attend
 from embench_backends.extractors.blocks import Block, Stack
 from embench_backends.extractors.mel import mel_filters
@@ -19,8 +19,7 @@ from embench_backends.extractors.voices import RATE
 from embench_backends.extractors.weights import Weights
 
 _N_FFT = 400
-_MEL_HOP = 160
-_HOP = 2 * _MEL_HOP
+_MEL_HOP = WHISPER_HOP // 2
 _RINGING_FRAMES = 6  # within these, the spectrogram and the convolutions forget the clip
 
 
@@ -42,15 +41,15 @@ class Whisper(Network):
         return [self.front, *self.blocks]
 
     def batch_cost(self, samples: int) -> int:
-        return self.total * _HOP
+        return self.total * WHISPER_HOP
 
     def spectrogram(self, waves: Sequence[Array]) -> Tensor:
-        frames = min(max(map(len, waves)) // _HOP + _RINGING_FRAMES, self.total)
-        return self.front.log_mel(self.batch(waves, frames * _HOP))
+        frames = min(max(map(len, waves)) // WHISPER_HOP + _RINGING_FRAMES, self.total)
+        return self.front.log_mel(self.batch(waves, frames * WHISPER_HOP))
 
     def packings(self, waves: Sequence[Array]) -> tuple[Packing, Packing]:
         """Of the clips' own frames, and of all their 30 seconds."""
-        own = Packing([len(wave) // _HOP for wave in waves], self.device)
+        own = Packing([len(wave) // WHISPER_HOP for wave in waves], self.device)
         return own, Packing([self.total] * len(waves), self.device)
 
     def layers(self, waves: Sequence[Array]) -> Iterator[Layer]:
@@ -69,6 +68,7 @@ class Whisper(Network):
 
 def stack(weights: Weights, config: Config, numbers: range) -> Stack:
     weights = weights.within("conv1.weight")
+    weights.check_width("layer_norm.weight", config["d_model"])
     at_top = numbers.stop == config["encoder_layers"]
     return Stack(
         [_block(weights / "layers" / number, config) for number in numbers],

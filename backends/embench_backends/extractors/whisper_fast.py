@@ -9,15 +9,16 @@ others. The stored padding, the kernel and the sample all come from two generate
 from collections.abc import Iterator, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from embench.types import Array
+from embench_backends.extractors.architectures import Config
 from embench_backends.extractors.attention import attend
 from embench_backends.extractors.network import Layer
 from embench_backends.extractors.ops import each_on_one_thread, linear
 from embench_backends.extractors.packing import Packing
-from embench_backends.extractors.precision import Plan
 from embench_backends.extractors.voices import voice
+from embench_backends.extractors.weights import Weights
 from embench_backends.extractors.whisper import Whisper
 
 # Seed, background noise, and the loudest mel bin, which sets the value that pads the spectrogram.
@@ -30,16 +31,14 @@ _RIDGE = 0.03
 
 
 class FastWhisper(Whisper):
-    padding: "_Padding"
+    def __init__(self, weights: Weights, config: Config) -> None:
+        super().__init__(weights, config)
+        # On the CPU and in fp32, so that every device and precision gets the same sample.
+        voices = each_on_one_thread(self.after_voice, _QUIET_AND_LOUD)
+        (self.padding,) = each_on_one_thread(_Padding, [voices])
 
     def batch_cost(self, samples: int) -> int:
         return super().batch_cost(samples) // 5
-
-    def follow(self, plan: Plan) -> None:
-        if not hasattr(self, "padding"):  # by now on its device, and still in fp32
-            quiet, loud = each_on_one_thread(self.after_voice, _QUIET_AND_LOUD)
-            (self.padding,) = each_on_one_thread(lambda _: _Padding(quiet, loud), [None])
-        super().follow(plan)
 
     def after_voice(self, sound: tuple[int, float, float]) -> Tensor:
         """Keys and values side by side, `blocks x frames x 2 width`, with a generated voice."""
@@ -86,16 +85,18 @@ def _apart(both: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
     return key, value
 
 
-class _Padding:
+class _Padding(nn.Module):
     """Estimates every block's keys and values in the padding from those of a sample of frames."""
 
-    def __init__(self, quiet: Tensor, loud: Tensor) -> None:
-        self.stored = (quiet + loud) / 2
+    def __init__(self, voices: Sequence[Tensor]) -> None:
+        super().__init__()
+        quiet, loud = voices
+        self.stored = nn.Buffer((quiet + loud) / 2)
         kernels = list(map(_kernel, self.stored, loud - quiet))
         # The first block's padding follows from the loudness alone, which any sample shows.
         overall = torch.stack(kernels[1:] or kernels).mean(0)[_VOICE_FRAMES:, _VOICE_FRAMES:]
-        self.sample = _most_telling(overall) + _VOICE_FRAMES
-        self.kernels = torch.stack([kernel[:, self.sample] for kernel in kernels])
+        self.sample = nn.Buffer(_most_telling(overall) + _VOICE_FRAMES)
+        self.kernels = nn.Buffer(torch.stack([kernel[:, self.sample] for kernel in kernels]))
 
     def inverses(self, starts: Tensor) -> Tensor:
         """`blocks x clips x sample x sample`, with zeros for sampled frames inside the clip."""
@@ -135,4 +136,4 @@ def _most_telling(kernel: Tensor) -> Tensor:
         frame = int((left.norm(dim=1).square() / variance).argmax())
         chosen.add(frame)
         left.addr_(left[frame] / variance[frame], left[frame].clone(), alpha=-1)
-    return torch.tensor(sorted(chosen), device=kernel.device)
+    return torch.tensor(sorted(chosen))
