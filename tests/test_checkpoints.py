@@ -158,6 +158,15 @@ def test_weights_that_do_not_fit_are_refused(folder, changes, cause):
         features(f"wav2vec2={folder}")
 
 
+def test_a_model_that_is_no_speech_encoder_is_refused(folder):
+    import transformers
+
+    config = transformers.BertConfig(hidden_size=8, num_hidden_layers=1, num_attention_heads=1)
+    transformers.BertModel(config).save_pretrained(folder)
+    with pytest.raises(UserError, match="Give a speech encoder"):
+        features(f"hf:{folder}")
+
+
 def test_speaker_weights_load_strictly(tmp_path):
     folder = checkpoints.write("ecapa", tmp_path)
     with pytest.raises(UserError, match="is missing"):

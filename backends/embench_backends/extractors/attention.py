@@ -48,10 +48,9 @@ def _attend_in_clip(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | No
         return functional.scaled_dot_product_attention(query[None], key[None], value[None], mask)[0]
     query = (query * query.shape[-1] ** -0.5).contiguous()
     mixed = torch.empty_like(query)
-    pack = torch.ops.mkldnn._reorder_linear_weight
     for head in range(len(query)):
-        keys = pack(key[head].contiguous(), _QUERIES_AT_ONCE)
-        values = pack(value[head].T.contiguous(), _QUERIES_AT_ONCE)
+        keys = torch.ops.mkldnn._reorder_linear_weight(key[head].contiguous(), _QUERIES_AT_ONCE)
+        values = value[head].contiguous().T
         for start in range(0, query.shape[1], _QUERIES_AT_ONCE):
             rows = head, slice(start, start + _QUERIES_AT_ONCE)
             scores = product(query[rows], keys)

@@ -168,8 +168,10 @@ class TransformerModel(PretrainedModel):
 
     @property
     def window_seconds(self) -> float:  # type: ignore[override]
-        longest = architectures.longest_samples(self.checkpoint.config)
-        return longest / self.sample_rate if longest else Extractor.window_seconds
+        if longest := architectures.longest_samples(self.checkpoint.config):
+            return longest / self.sample_rate
+        # A preprocessor with a chunk length cuts off what lies beyond it.
+        return float(self.checkpoint.preprocessor.get("chunk_length") or Extractor.window_seconds)
 
     @property
     def normalizes(self) -> bool:

@@ -16,6 +16,7 @@ from embench_backends.extractors.ops import DTYPES
 from embench_backends.extractors.packing import Packing
 from embench_backends.extractors.precision import Plan
 from embench_backends.extractors.sources import Checkpoint
+from embench_backends.extractors.voices import voice
 from embench_backends.extractors.weights import mismatch, read_tensors
 
 
@@ -76,11 +77,17 @@ class LibraryNetwork(Network):
         super().__init__()
         self.model = load_model(checkpoint)
         self.preprocessor = load_preprocessor(checkpoint)
-        if not hasattr(self.preprocessor, "sampling_rate"):
-            raise UserError(f"{checkpoint.label} does not take audio. Give a speech encoder.")
         self.n_parameters = sum(parameter.numel() for parameter in self.model.parameters())
         self.is_whisper = checkpoint.config.get("model_type") == "whisper"
         self.dtype = torch.float32
+        try:
+            with torch.no_grad():
+                next(self.layers([voice(0, 1.0)]))
+        except (AttributeError, TypeError, ValueError, RuntimeError) as error:
+            raise UserError(
+                f"{checkpoint.label} does not turn audio into frames ({error}). "
+                "Give a speech encoder."
+            ) from None
 
     def follow(self, plan: Plan) -> None:
         self.dtype = DTYPES[plan.of_stage(0)]

@@ -16,7 +16,7 @@ from embench_backends.extractors.ops import Conv, Dense, Norm, on_onednn
 from embench_backends.extractors.packing import Packing
 from embench_backends.extractors.weights import Weights
 
-_FRAMES_AT_ONCE = 32  # on the CPU: their 2,000 rows of the first convolution stay in cache
+_FRAMES_AT_ONCE = 64  # on the CPU: their 4,000 rows of the first convolution stay in cache
 
 
 def normalized(wave: Array) -> Array:
