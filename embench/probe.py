@@ -21,7 +21,7 @@ def layer_scores(
     scores = []
     for layer in layers:
         mean, scale = scaling(layer)
-        path = held_out_scores((layer - mean) / scale, labels, n_classes, splits, PENALTIES)
+        path = Ridge((layer - mean) / scale, labels, n_classes, PENALTIES).held_out(splits)
         scores.append(max(uar(truth, guesses) for guesses in path.argmax(axis=-1)))
     return scores
 
@@ -49,50 +49,48 @@ def scaling(features: Array) -> tuple[Array, Array]:
     return mean, np.where(varies, deviation, np.finfo(np.float32).max).astype(np.float32)
 
 
-def held_out_scores(
-    features: Array,
-    labels: Array,
-    n_classes: int,
-    splits: Sequence[Fold],
-    penalties: Sequence[float],
-) -> Array:
-    """`penalties x held_out_rows x classes`, from class-balanced ridge regression on each split.
+class Ridge:
+    """Class-balanced ridge regression of the classes on scaled features, at several penalties.
 
     The products of the features are taken once for all splits, over clips or over features,
     whichever are fewer. A constant feature, as long as all others together, is the intercept.
     """
-    n_clips, width = features.shape
-    root = np.sqrt(class_weights(labels))[:, None]
-    targets = root * (np.eye(n_classes)[labels] - 1 / n_classes)
-    design = np.empty((n_clips, width + 1), np.float32)
-    design[:, :width], design[:, width] = features / np.float32(np.sqrt(width)), 1
-    design *= root
-    solve = _by_clips if max(len(split.train) for split in splits) < width else _by_features
-    scores = np.concatenate(list(solve(design, targets, splits, penalties)), axis=1)
-    return scores / root[held_out_rows(splits)]
+
+    def __init__(
+        self, features: Array, labels: Array, n_classes: int, penalties: Sequence[float]
+    ) -> None:
+        n_clips, width = features.shape
+        self._penalties = penalties
+        self._root = np.sqrt(class_weights(labels), dtype=np.float32)[:, None]
+        self._targets = self._root * centred_targets(labels, n_classes)
+        self._design = np.ones((n_clips, width + 1), np.float32)
+        np.divide(features, width**0.5, out=self._design[:, :width])
+        self._design *= self._root
+        self._by_clips = n_clips < width
+        self._products = _products(self._design.T if self._by_clips else self._design)
+
+    def held_out(self, splits: Sequence[Fold]) -> Array:
+        """`penalties x held_out_rows x classes`: scores from the fit on each split."""
+        scores = [self._design[s.test] @ self._solve(s.train) / self._root[s.test] for s in splits]
+        return np.concatenate(scores, axis=1)
+
+    def fit(self) -> tuple[Array, Array]:
+        """For each penalty the weight (width x classes) and the bias, from all clips."""
+        path = self._solve(np.arange(len(self._design)))
+        return path[:, :-1] / (path.shape[1] - 1) ** 0.5, path[:, -1]
+
+    def _solve(self, rows: Array) -> Array:
+        design, targets = self._design, np.zeros_like(self._targets)
+        targets[rows] = self._targets[rows]
+        if self._by_clips:
+            path = _ridge_path(self._products[np.ix_(rows, rows)], targets[rows], self._penalties)
+            return design[rows].T @ path.astype(np.float32)
+        products = self._products - _products(np.delete(design, rows, axis=0))
+        return _ridge_path(products, design.T @ targets, self._penalties).astype(np.float32)
 
 
-def _by_clips(
-    design: Array, targets: Array, splits: Sequence[Fold], penalties: Sequence[float]
-) -> Iterator[Array]:
-    gram = _products(design.T)
-    for split in splits:
-        path = _ridge_path(gram[np.ix_(split.train, split.train)], targets[split.train], penalties)
-        yield gram[np.ix_(split.test, split.train)] @ path
-
-
-def _by_features(
-    design: Array, targets: Array, splits: Sequence[Fold], penalties: Sequence[float]
-) -> Iterator[Array]:
-    targets = targets.astype(np.float32)
-    scatter, moments = _products(design), design.T @ targets
-    for split in splits:
-        rest = np.setdiff1d(np.arange(len(design)), split.train)
-        left_out = design[rest]
-        path = _ridge_path(
-            scatter - _products(left_out), moments - left_out.T @ targets[rest], penalties
-        )
-        yield design[split.test] @ path.astype(np.float32)
+def centred_targets(labels: Array, n_classes: int) -> Array:
+    return np.eye(n_classes, dtype=np.float32)[labels] - 1 / n_classes
 
 
 def _ridge_path(products: Array, right: Array, penalties: Sequence[float]) -> Array:

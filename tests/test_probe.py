@@ -8,17 +8,20 @@ from features import problem
 
 
 @pytest.mark.parametrize("width", [12, 400], ids=["by features", "by clips"])
-def test_held_out_scores_are_those_of_ridge_fitted_on_each_split(width):
+def test_ridge_equals_scikit_learns_on_each_split_and_on_all_clips(width):
     training = problem([(width,)], shares=(3, 1, 1)).training()
     labels, penalties = training.labels, [0.01, 1.0]
     mean, scale = probe.scaling(training.inputs[0])
     features = (training.inputs[0] - mean) / scale
 
-    path = probe.held_out_scores(features, labels, 3, training.splits, penalties)
+    ridge = probe.Ridge(features, labels, 3, penalties)
 
     design = np.c_[features / np.sqrt(width), np.ones(len(labels))]
     targets, weights = np.eye(3)[labels] - 1 / 3, probe.class_weights(labels)
-    for penalty, scores in zip(penalties, path, strict=True):
+    path = zip(penalties, ridge.held_out(training.splits), *ridge.fit(), strict=True)
+    for penalty, scores, weight, bias in path:
+        whole = Ridge(penalty, fit_intercept=False).fit(design, targets, weights)
+        np.testing.assert_allclose(features @ weight + bias, whole.predict(design), atol=1e-4)
         expected = [
             Ridge(penalty, fit_intercept=False)
             .fit(design[split.train], targets[split.train], weights[split.train])

@@ -3,28 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from embench import probe
 from embench.errors import UserError
 from embench.plugin import Head, Settings
 from embench.types import Array, Fitted, Prediction, Training
-
-Sizes = Annotated[
-    tuple[PositiveInt, ...],
-    BeforeValidator(lambda sizes: str(sizes).split("/") if isinstance(sizes, str | int) else sizes),
-    Field(min_length=1),
-]
+from embench_backends.heads.settings import Several
 
 
 class CnnSettings(Settings):
     # From the paper's Table 1.
     filters: PositiveInt = 32
     kernel: PositiveInt = 3
-    dense: Sizes = (200, 90, 56)
+    dense: Several[PositiveInt] = (200, 90, 56)
     epochs: PositiveInt = 50
     learning_rate: PositiveFloat = 1e-3
     batch_size: PositiveInt = 32

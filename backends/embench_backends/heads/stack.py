@@ -2,52 +2,73 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from embench import probe
-from embench.plugin import Head
+from embench.plugin import Head, Settings
 from embench.types import Array, Fitted, Prediction, Training
+from embench_backends.heads.settings import Several
+
+
+class StackSettings(Settings):
+    penalties: Several[Annotated[float, Field(ge=1e-6)]] = (0.03, 0.1, 0.3, 1.0)  # per feature
+    focus: NonNegativeFloat = 5.0  # how much the better layers are preferred; 0 weighs all alike
+    shrinkage: PositiveFloat = 0.5  # of the discriminant on the blended scores
+    discriminant_clips: PositiveInt = 10  # held-out clips of each class that it needs
 
 
 class Stack(Head):
-    """Ridge regression on all layers at once, tuned and calibrated in the training part."""
+    """A ridge probe on every layer, blended and calibrated on inner folds of the training part."""
 
+    settings: StackSettings
     view = "layers"
     seeded = False
-    version = 0
 
     def fit(self, training: Training) -> Fitted:
-        from scipy.optimize import minimize_scalar
-        from scipy.special import log_softmax
-        from sklearn.linear_model import Ridge
+        from embench_backends.heads.stack_blend import best_blend
 
-        labels, n_classes = training.labels, training.n_classes
-        features = _joined(training.inputs)
-        mean, scale = probe.scaling(features)
-        features = (features - mean) / scale
-        path = probe.held_out_scores(features, labels, n_classes, training.splits, probe.PENALTIES)
-        truth = labels[probe.held_out_rows(training.splits)]
-        best = int(np.argmax([probe.uar(truth, guesses) for guesses in path.argmax(axis=-1)]))
-        targets = np.eye(n_classes)[truth]
-        sharpness = minimize_scalar(
-            lambda s: -(targets * log_softmax(s * path[best], axis=1)).sum(), bounds=(0, 20)
-        ).x
-        model = Ridge(probe.PENALTIES[best] * features.shape[1])
-        model.fit(features, np.eye(n_classes)[labels], probe.class_weights(labels))
-        weight, bias = sharpness * model.coef_.T, sharpness * model.intercept_
-        arrays = {"mean": mean, "scale": scale, "weight": weight, "bias": bias}
-        return Fitted(arrays, weight.size + bias.size, {"penalty": probe.PENALTIES[best]})
+        labels, splits, penalties = training.labels, training.splits, self.settings.penalties
+        scalings, fits, held_out = [], [], []
+        for layer in _layers(training.inputs):
+            mean, scale = probe.scaling(layer)
+            ridge = probe.Ridge((layer - mean) / scale, labels, training.n_classes, penalties)
+            scalings.append((mean, scale))
+            fits.append(ridge.fit())
+            held_out.append(ridge.held_out(splits))
+
+        # A clip says nothing about probes that were not taught its class.
+        fair = np.concatenate([np.isin(labels[s.test], labels[s.train]) for s in splits])
+        truth = labels[probe.held_out_rows(splits)]
+        chosen, blend = best_blend(np.stack(held_out, 1)[:, :, fair], truth[fair], self.settings)
+
+        # Every step is linear, so all fold into one matrix for each layer.
+        arrays = {"bias": blend.apply(np.stack([biases[chosen] for _, biases in fits]))}
+        for number, (weights, _) in enumerate(fits):
+            arrays[f"mean{number}"], arrays[f"scale{number}"] = scalings[number]
+            arrays[f"weight{number}"] = blend.shares[number] * weights[chosen] @ blend.matrix
+        return Fitted(
+            arrays,
+            parameters=sum(weights[chosen].size for weights, _ in fits) + training.n_classes,
+            details={"penalty": penalties[chosen], "layer_shares": blend.shares.round(4).tolist()},
+        )
 
     def predict(self, fitted: Fitted, inputs: Sequence[Any]) -> Prediction:
         from scipy.special import softmax
 
         arrays = fitted.arrays
-        features = (_joined(inputs) - arrays["mean"]) / arrays["scale"]
-        return Prediction(softmax(features @ arrays["weight"] + arrays["bias"], axis=1))
+        logits = arrays["bias"] + sum(
+            (layer - arrays[f"mean{number}"]) / arrays[f"scale{number}"] @ arrays[f"weight{number}"]
+            for number, layer in enumerate(_layers(inputs))
+        )
+        return Prediction(softmax(logits, axis=1))
 
 
-def _joined(inputs: Sequence[Array]) -> Array:
-    return np.concatenate([np.reshape(layers, (len(layers), -1)) for layers in inputs], axis=1)
+def _layers(inputs: Sequence[Array]) -> Iterator[Array]:
+    """`clips x (2 * width)` for each layer of each model, one at a time."""
+    for pooled in inputs:
+        for layer in range(pooled.shape[1]):
+            yield pooled[:, layer].reshape(pooled.shape[0], -1)
