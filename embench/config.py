@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -151,9 +152,12 @@ def _read_toml(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _MOST_FILE_BYTES:
         raise UserError(f"{path} is over 1 MB, so it is no matrix file. Give a corpus as --corpus.")
     try:
-        return tomllib.loads(decode(path.read_bytes(), path.name))
+        values = tomllib.loads(io.StringIO(decode(path.read_bytes(), path.name), None).read())
     except tomllib.TOMLDecodeError as error:
         raise UserError(
             f"{path} is not valid TOML: {error}. Put names in straight quotes, as in "
             'ptm = ["mfcc"], and write paths with forward slashes.'
         ) from None
+    if not values:
+        raise UserError(f'{path} is empty. Name what to run, as in ptm = ["mfcc"].')
+    return values

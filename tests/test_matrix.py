@@ -201,10 +201,11 @@ def test_a_matrix_file(cli, table):
     }
 
 
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-def test_a_matrix_file_as_editors_save_it(tmp_path, encoding):
+def test_a_matrix_file_as_editors_save_it(tmp_path, encoding, newline):
     (tmp_path / "clean.toml").write_text(MATRIX, encoding="utf-8")
-    (tmp_path / "saved.toml").write_text(MATRIX, encoding=encoding, newline="\r\n")
+    (tmp_path / "saved.toml").write_text(MATRIX, encoding=encoding, newline=newline)
     clean, saved = (config.read_matrix(tmp_path / f"{n}.toml", {}) for n in ("clean", "saved"))
     assert saved == clean
 
@@ -218,6 +219,7 @@ def test_a_matrix_file_as_editors_save_it(tmp_path, encoding):
         ("[settings.cnn1d]\nepochs = 3\nhead = 'linear'", "Unknown setting of cnn1d 'head'"),
         ("[cells]\nptm = 'mfcc'", "[[cells]]"),
         ("head = []", "head"),
+        ("# nothing", "is empty"),
     ],
 )
 def test_a_wrong_matrix_file_names_the_cause(cli, text, expected):
