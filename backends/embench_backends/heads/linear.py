@@ -97,4 +97,4 @@ class Linear(Head):
 
 def _first_splits(splits: Sequence[Fold], clips: int) -> Sequence[Fold]:
     held_out = np.cumsum([len(split.test) for split in splits])
-    return splits[: np.searchsorted(held_out, clips) + 1]
+    return splits[: int(np.searchsorted(held_out, clips)) + 1]
