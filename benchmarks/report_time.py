@@ -45,7 +45,8 @@ def build(results: Results, speakers: int, n_models: int, seeds: int) -> None:
     for number, (head, protocol, layer, model) in enumerate(itertools.islice(rows, CELLS)):
         fields = {"head": head, "protocol": protocol, "layer": layer}
         fields["head_identity"] = registry.head(head).identity()
-        stored.add_cell(results, corpus, model, 0.45 + number % 13 / 50, seeds=seeds, **fields)
+        fields |= {"seeds": seeds, "vectors": head != "linear"}
+        stored.add_cell(results, corpus, model, 0.45 + number % 13 / 50, **fields)
 
 
 def timed(results: Results, name: str) -> None:

@@ -271,3 +271,12 @@ def test_the_latex_table_compiles(hostile, tmp_path):
     run = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
     assert "Float too large" not in run.stdout
+
+
+def test_a_heads_vectors_are_drawn_for_its_top_row_and_each_tuned_model(results, drawn):
+    corpus = add_corpus(results, each=3)
+    for ptm, accuracy in (("top", 1.0), ("lower", 0.5), (model("tuned", features=None), 0.2)):
+        add_cell(results, corpus, ptm, accuracy, head="cnn1d", vectors=True)
+    report(results)
+    expected = [f"tsne-acted-{ptm}-with-cnn1d-speaker-5" for ptm in ("top", "tuned")]
+    assert [name for name in drawn if name.startswith("tsne")] == expected

@@ -72,12 +72,20 @@ def atlas_of(results: Results, boards: Sequence[Board]) -> Atlas:
             messages.say(notes[-1])
         else:
             views.append(View(model.name, [Panel(title, sample, points)], by_fold=False))
-    for board in (board for board in boards if board.is_plain):
-        for row in board.ranked:
-            _, removed = without_ablations(recipe(row))
-            if row.has_vectors and not removed and (panels := list(_folds(results, board, row))):
-                views.append(View(f"{row.name}, {row.cell.protocol}", panels, by_fold=True))
+    for row in _rows_with_vectors(boards):
+        if panels := list(_folds(results, boards[0], row)):
+            views.append(View(f"{row.name}, {row.cell.protocol}", panels, by_fold=True))
     return Atlas(boards[0], views, notes)
+
+
+def _rows_with_vectors(boards: Sequence[Board]) -> list[Row]:
+    """Each head's top row, and its top row on each fine-tuned model. All would take too long."""
+    rows: dict[tuple[str, str], Row] = {}
+    for row in (row for board in boards if board.is_plain for row in board.ranked):
+        _, removed = without_ablations(recipe(row))
+        if row.has_vectors and not removed:
+            rows.setdefault((row.cell.head, row.cell.ptm if row.fine_tuned else ""), row)
+    return list(rows.values())
 
 
 def _models(boards: Sequence[Board]) -> list[tuple[ModelRecord, int]]:

@@ -107,7 +107,7 @@
       grid.replaceChildren();
       // All panels take their places in the grid before any measures its width.
       const draws = panels.map((panel) => {
-        const size = Math.max(4, Math.min(9, (large ? 200 : 110) / Math.sqrt(panel.clips.length)));
+        const size = Math.max(4, Math.min(9, (large ? 160 : 110) / Math.sqrt(panel.clips.length)));
         const layout = {
           height: large ? 560 : 430,
           title: { text: plain(panel.title), x: 0.02, font: { size: 13 } },

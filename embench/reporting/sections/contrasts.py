@@ -43,7 +43,8 @@ def shared_speakers(boards: Sequence[Board]) -> Section:
         "speakers",
         "Shared speakers",
         "When a speaker is in both training and test, a model can lean on knowing the voice. The "
-        "gap is how many points of UAR that adds, with its 95% interval.",
+        "gap is how many points of UAR that adds, with its 95% interval. With more folds, part "
+        "of it comes from the larger training part.",
         groups,
         "To measure the gap, run the same rows with --protocol speaker-5 --protocol random-5.",
     )
