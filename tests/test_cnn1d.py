@@ -91,7 +91,7 @@ def test_settings_shape_the_model():
     head = registry.head("cnn1d[filters=4,kernel=5,pool=3,dense=7/5,epochs=1,standardise=false]")
     fitted = head.fit(data.training())
     assert fitted.parameters == 6 * 4 + 5 * 7 + 8 * 5 + 6 * 3
-    assert head.predict(fitted, data.test_inputs).vectors.shape == (60, 5)
+    assert head.predict(fitted, data.test_inputs).probabilities.shape == (60, 3)
 
 
 def test_a_rate_that_diverges_is_the_users_to_fix():

@@ -1,7 +1,7 @@
 """The heads beside the scripts that a user would write instead, on equal embeddings and folds.
 
-Both sides start from one file of wav2vec2-960h's embeddings. Making that file is not timed, so it
-draws on your own cache of features.
+Both sides start from one file of embeddings. Making that file is not timed, so it draws on
+your own cache of features.
 """
 
 from __future__ import annotations
@@ -13,22 +13,24 @@ if TYPE_CHECKING:
     from bench import Bench
 
 BASELINES = Path(__file__).parent / "baselines"
-MODEL = "wav2vec2-960h"
+LAYERED = "wav2vec2-960h"
+# As wide as x-vector and far cheaper. At equal epochs the CNN's time depends only on the width.
+WIDE = "mfcc[bands=512,coefficients=512]"
 EPOCHS = 20
 
 
 def cnn1d(bench: Bench) -> tuple[float, float, str]:
-    matrix = _prepare(bench, layer="last")
+    matrix = _prepare(bench, WIDE, "last")
     baseline = bench.python(BASELINES / "keras_fit.py", "embeddings.npz", "folds.npz", str(EPOCHS))
     ours = bench.embench(*matrix, "--head", f"cnn1d[epochs={EPOCHS},patience={EPOCHS}]")
-    return baseline, ours, f"five folds of {EPOCHS} epochs"
+    return baseline, ours, f"five folds of {EPOCHS} epochs on 512 features"
 
 
 def linear_best(bench: Bench) -> tuple[float, float, str]:
     from embench.leaderboard import leaderboard
     from embench.results import Results
 
-    matrix = _prepare(bench, layer="all")
+    matrix = _prepare(bench, LAYERED, "all")
     baseline = bench.python(BASELINES / "logistic_cv.py", "embeddings.npz", "folds.npz", "uar.txt")
     ours = bench.embench(*matrix, "--head", "linear", "--layer", "best")
     results = Results(bench.scratch / "results")
@@ -37,7 +39,7 @@ def linear_best(bench: Bench) -> tuple[float, float, str]:
     return baseline, ours, f"UAR {uar:.1f}, the baseline's {baseline_uar:.1f}"
 
 
-def _prepare(bench: Bench, layer: str) -> list[str]:
+def _prepare(bench: Bench, model: str, layer: str) -> list[str]:
     """Write the embeddings and the folds. Gives the command that scores the one on the other."""
     import numpy as np
 
@@ -45,7 +47,7 @@ def _prepare(bench: Bench, layer: str) -> list[str]:
     from embench.files import cache_root
 
     spec = corpora.absolute(bench.corpus)
-    extract = ["extract", "--ptm", MODEL, "--corpus", spec, "--layer", layer, "--results", "unused"]
+    extract = ["extract", "--ptm", model, "--corpus", spec, "--layer", layer, "--results", "unused"]
     bench.embench(*extract, "--out", "embeddings.npz", env={"EMBENCH_CACHE": str(cache_root())})
 
     corpus = corpora.load(spec)

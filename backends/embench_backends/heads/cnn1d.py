@@ -54,8 +54,7 @@ class Cnn1d(Head):
         weights = [fitted.arrays[f"weight{number}"] for number in range(count)]
         with self._network(inputs, n_classes=len(weights[-1])) as network:
             network.model.set_weights(weights)
-            log_probabilities, vectors = network.outputs(_scaled(inputs, fitted.arrays))
-        return Prediction(np.exp(log_probabilities), vectors)
+            return Prediction(np.exp(network.log_probabilities(_scaled(inputs, fitted.arrays))))
 
     def _network(self, inputs: Sequence[Array], n_classes: int) -> Any:
         from embench_backends.heads.cnn1d_keras import Shape, borrow
@@ -85,8 +84,7 @@ class Cnn1d(Head):
         rate, best_loss, best_epoch, weights = settings.learning_rate, np.inf, 0, []
         for epoch in range(1, settings.epochs + 1):
             run_epoch(random.permutation(split.train), rate)
-            log_probabilities, _ = network.outputs(validation)
-            loss = -np.sum(judged * log_probabilities)
+            loss = -np.sum(judged * network.log_probabilities(validation))
             if loss < best_loss or not judged.any():
                 best_loss, best_epoch, weights = loss, epoch, network.model.get_weights()
             elif epoch - best_epoch >= settings.patience:

@@ -47,7 +47,7 @@ class WideDense(keras.layers.Dense):
 
 
 def build_model(shape: Shape) -> Any:
-    """The paper's model. It gives logits, and the vector from before its last layer."""
+    """The paper's model, up to the logits that its softmax takes."""
     layers = keras.layers
     # Keras would draw a seed from Python's global generator. `Network.reset` sets the weights.
     common = {"kernel_initializer": "zeros", "dtype": "float32"}
@@ -63,7 +63,7 @@ def build_model(shape: Shape) -> Any:
     x = WideDense(shape.dense[0], activation="relu", **common)(x)
     for units in shape.dense[1:]:
         x = layers.Dense(units, activation="relu", **common)(x)
-    return keras.Model(inputs, [layers.Dense(shape.n_classes, **common)(x), x])
+    return keras.Model(inputs, layers.Dense(shape.n_classes, **common)(x))
 
 
 class RAdam:
@@ -117,7 +117,7 @@ class Network:
         inputs = [tf.TensorSpec((None, width)) for width in shape.widths]
         targets, order = tf.TensorSpec((None, shape.n_classes)), tf.TensorSpec([None], tf.int32)
         scalars = [tf.TensorSpec([], tf.int32), tf.TensorSpec([])]
-        self._traced_outputs = tf.function(self._outputs, input_signature=[inputs], autograph=False)
+        self._traced_forward = tf.function(self._forward, input_signature=[inputs], autograph=False)
         self._traced_epoch = tf.function(
             self._epoch, input_signature=[inputs, targets, order, *scalars], autograph=False
         )
@@ -138,25 +138,22 @@ class Network:
         data = [tf.constant(features) for features in inputs], tf.constant(targets, tf.float32)
         return lambda rows, rate: self._traced_epoch(*data, rows.astype(np.int32), batch_size, rate)
 
-    def outputs(self, inputs: Sequence[Array]) -> tuple[Array, Array]:
-        """Each clip's log-probabilities, and its vector from before the last layer."""
+    def log_probabilities(self, inputs: Sequence[Array]) -> Array:
         batches = [
-            self._traced_outputs([features[start : start + _PREDICT_ROWS] for features in inputs])
+            self._traced_forward([features[start : start + _PREDICT_ROWS] for features in inputs])
             for start in range(0, len(inputs[0]), _PREDICT_ROWS)
         ]
-        log_probabilities, vectors = map(np.concatenate, zip(*batches, strict=True))
-        return log_probabilities, vectors
+        return np.concatenate(batches)
 
-    def _outputs(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        logits, vectors = self.model([features[:, :, None] for features in inputs])
-        return tf.nn.log_softmax(logits), vectors
+    def _forward(self, inputs: Sequence[Tensor]) -> Tensor:
+        return tf.nn.log_softmax(self.model([features[:, :, None] for features in inputs]))
 
     def _epoch(
         self, inputs: list[Tensor], targets: Tensor, order: Tensor, batch_size: Tensor, rate: Tensor
     ) -> None:
         def step(start: Tensor) -> list[Tensor]:
             rows = order[start : start + batch_size]
-            log_probabilities, _ = self._outputs([tf.gather(features, rows) for features in inputs])
+            log_probabilities = self._forward([tf.gather(features, rows) for features in inputs])
             loss = -tf.reduce_mean(tf.reduce_sum(tf.gather(targets, rows) * log_probabilities, 1))
             self.optimiser.step(tf.gradients(loss, self.variables), rate)
             return [start + batch_size]
