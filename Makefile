@@ -10,7 +10,7 @@ demo: install
 	@$(BIN)/embench demo --corpus "$$EMBENCH_DEMO_CORPUS"
 
 test: lint
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

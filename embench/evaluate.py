@@ -18,7 +18,7 @@ from embench.files import read_json, write_json
 from embench.identity import digest_of
 from embench.plugin import Head
 from embench.results import Run
-from embench.store import FeatureStore, Frames, features_folder, frame_store
+from embench.store import FeatureStore, Frames, Layers, features_folder, frame_store
 from embench.types import Array, Fitted, Fold, Prediction, Training
 
 VERSION = 1  # of how inner folds are made and layers are chosen; part of every run's identity
@@ -44,7 +44,7 @@ class Feed:
 
     def read(self, head: Head, digests: Sequence[str]) -> Any:
         if head.view == "layers":
-            return FeatureStore(self.key).pooled(digests)
+            return Layers(FeatureStore(self.key), digests)
         if head.view == "frames":
             return Frames(frame_store(self.key, self.frame_layer), digests)
         return FeatureStore(self.key).means(digests, self.frame_layer)

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from embench.embeddings import Precomputed
 from embench.encoding import Job, batches, features_key, waves
 from embench.executors import Workers
-from embench.files import PARTIAL_SUFFIX, locked, write_json
+from embench.files import PARTIAL_SUFFIX, locked, mark_used, write_json
 from embench.messages import progress
 from embench.plugin import Extractor
-from embench.store import FORMAT, FeatureStore, Frames, features_folder, frame_store
+from embench.store import FORMAT, FeatureStore, Frames, Layers, features_folder, frame_store
 from embench.types import Array, Clip
 
 __all__ = ["ensure", "frames", "pooled", "waves"]
@@ -23,22 +25,27 @@ def ensure(
     workers: Workers | None = None,
 ) -> int:
     """Cache the clips' pooled features, or one layer's frames. Gives how many were extracted."""
-    workers = workers or Workers()
     key = features_key(extractor)
     folder = features_folder(key)
-    with locked(folder):
-        shards = Job(extractor, key, layer, ()).shards()
-        missing = shards.missing([clip.digest for clip in clips])
-        todo = list({clip.digest: clip for clip in clips if clip.digest in missing}.values())
-        about = {"format": FORMAT, "name": extractor.request.name, "identity": extractor.identity()}
-        if todo:
-            for leftover in shards.folder.glob(f".*{PARTIAL_SUFFIX}"):
+
+    def lacking(among: Sequence[Clip]) -> Job:
+        missing = Job(extractor, key, layer, ()).shards().missing([clip.digest for clip in among])
+        return Job(
+            extractor, key, layer, [*{c.digest: c for c in among if c.digest in missing}.values()]
+        )
+
+    job = lacking(clips)
+    if job.clips:
+        with locked(folder):
+            job = lacking(job.clips)  # another command may have done them meanwhile
+            for leftover in job.shards().folder.glob(f".*{PARTIAL_SUFFIX}"):
                 leftover.unlink(missing_ok=True)
-            write_json(folder / "about.json", about)
-            _extract(Job(extractor, key, layer, todo), workers)
-        if folder.exists():
-            folder.touch()  # `cache prune` goes by the last use
-    return len(todo)
+            if job.clips:
+                about = {"name": extractor.request.name, "identity": extractor.identity()}
+                write_json(folder / "about.json", {"format": FORMAT, **about})
+                _extract(job, workers or Workers())
+    mark_used(folder)
+    return len(job.clips)
 
 
 def _extract(job: Job, workers: Workers) -> None:
@@ -66,7 +73,8 @@ def _extract(job: Job, workers: Workers) -> None:
 def pooled(extractor: Extractor, clips: Sequence[Clip]) -> Array:
     """`clips x layers x 2 x width`."""
     ensure(extractor, clips)
-    return FeatureStore(features_key(extractor)).pooled([clip.digest for clip in clips])
+    store = FeatureStore(features_key(extractor))
+    return np.asarray(Layers(store, [clip.digest for clip in clips]))
 
 
 def frames(extractor: Extractor, clips: Sequence[Clip], layer: int) -> Frames:

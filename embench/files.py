@@ -5,7 +5,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,12 @@ def locked(folder: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def mark_used(folder: Path) -> None:
+    """`cache prune` goes by the last use. Another user's folder in a shared cache cannot say so."""
+    with suppress(OSError):
+        os.utime(folder)
 
 
 def require_room(n_bytes: float, purpose: str) -> None:

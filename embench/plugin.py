@@ -157,6 +157,7 @@ class Head(Plugin):
 
     - `mean`: `clips x width`, the mean over time of one layer.
     - `layers`: `clips x layers x 2 x width`, the mean and standard deviation of every layer.
+      It stays on the disk: take `.shape` and `[:, layer]`, or all of it with `np.asarray`.
     - `frames`: a sequence with `frames x width` of one layer for each clip, read from disk on use.
     """
 

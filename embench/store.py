@@ -176,11 +176,9 @@ class FeatureStore(Shards):
         """`clips x layers x width`."""
         return self._gather(digests, [f"mean.{i}" for i in range(self.shape(digests[0])[0])])
 
-    def pooled(self, digests: Sequence[str]) -> Array:
-        """`clips x layers x 2 x width`."""
-        n_layers, width = self.shape(digests[0])
-        names = [f"{statistic}.{i}" for i in range(n_layers) for statistic in ("mean", "std")]
-        return self._gather(digests, names).reshape(len(digests), n_layers, 2, width)
+    def moments(self, digests: Sequence[str], layer: int) -> Array:
+        """`clips x 2 x width`: one layer's mean and standard deviation."""
+        return self._gather(digests, [f"mean.{layer}", f"std.{layer}"])
 
     def _by_shard(self, digests: Sequence[str]) -> dict[Shard, list[tuple[int, int]]]:
         rows = defaultdict(list)
@@ -196,6 +194,26 @@ class FeatureStore(Shards):
             for column, tensor in enumerate(shard.read(names)):
                 gathered[positions, column] = tensor[rows]
         return gathered
+
+
+class Layers:
+    """Stands for `clips x layers x 2 x width`, of which `[:, layer]` reads one layer from the disk.
+
+    All layers of a large corpus would not fit in memory. `np.asarray` reads them all.
+    """
+
+    def __init__(self, store: FeatureStore, digests: Sequence[str]) -> None:
+        self._store = store
+        self._digests = digests
+        n_layers, width = store.shape(digests[0])
+        self.shape = len(digests), n_layers, 2, width
+
+    def __getitem__(self, index: tuple[Any, int]) -> Array:
+        clips, layer = index
+        return self._store.moments(self._digests, range(self.shape[1])[layer])[clips]
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        return np.stack([self[:, layer] for layer in range(self.shape[1])], axis=1, dtype=dtype)
 
 
 def frame_store(key: str, layer: int) -> Shards:

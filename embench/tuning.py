@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from embench.executors import Workers
-from embench.files import cache_root, locked, read_json, require_room, write_json
+from embench.files import cache_root, locked, mark_used, read_json, require_room, write_json
 from embench.identity import digest_of, file_digest, folder_digests
 from embench.messages import duration, progress, say, size
 from embench.plugin import Extractor, Trainable
@@ -69,5 +69,5 @@ def tune(
             ):
                 advance(1)
     for folder in folders:
-        folder.touch()  # `cache prune` goes by the last use
+        mark_used(folder)
     return [model.restore(folder / "fit") for folder in folders]

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from embench.encoding import join_pooled
-from embench.store import Effort, FeatureStore, MissingFeatures, Shards
+from embench.store import Effort, FeatureStore, Layers, MissingFeatures, Shards
 from embench.types import mean_and_std
 
 EFFORT = Effort(1, 2.0, 3.0)
@@ -18,7 +18,7 @@ def test_features_come_back_in_the_order_asked_for_across_shards(cache):
     FeatureStore("key").write(dict(zip("abcd", pooled[:4], strict=True)), EFFORT)
     FeatureStore("key").write(dict(zip("ef", pooled[4:], strict=True)), EFFORT)
     store, rows = FeatureStore("key"), [5, 0, 5, 2]
-    np.testing.assert_array_equal(store.pooled("fafc"), pooled[rows])
+    np.testing.assert_array_equal(Layers(store, "fafc"), pooled[rows])
     np.testing.assert_array_equal(store.means("fafc", -1), pooled[rows, 2, 0])
     np.testing.assert_array_equal(store.all_means("fafc"), pooled[rows, :, 0])
     assert store.missing("abz") == {"z"}
