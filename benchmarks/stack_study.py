@@ -36,7 +36,7 @@ def training_part(model: str, corpus: str) -> tuple[list[Array], Array, Array, A
     kept = speakers < MOST_SPEAKERS
     clips = [data.clips[row] for row in rows[kept]]
     pooled = [extraction.pooled(registry.model(part), clips) for part in model.split("+")]
-    return pooled, labels[kept], speakers[kept], np.array(data.digests)[rows[kept]]
+    return pooled, labels[kept], speakers[kept], np.array(clips, object)
 
 
 def kernel_ridge(grams: list[Array], training: Training) -> tuple[Array, Array]:
@@ -119,12 +119,12 @@ def designs(training: Training, test: list[Array]) -> Iterator[tuple[str, Array]
 
 
 def study(model: str, corpus: str) -> dict[str, str]:
-    pooled, labels, speakers, digests = training_part(model, corpus)
+    pooled, labels, speakers, clips = training_part(model, corpus)
     n_classes = labels.max() + 1
     logits: dict[str, Array] = defaultdict(lambda: np.zeros((len(labels), n_classes)))
-    for fold in splits.inner_folds(digests, labels, speakers):
+    for fold in splits.inner_folds(clips, labels, speakers):
         rows = fold.train
-        inner = splits.inner_folds(digests[rows], labels[rows], speakers[rows])
+        inner = splits.inner_folds(clips[rows], labels[rows], speakers[rows])
         training = Training(
             [p[rows] for p in pooled], labels[rows], n_classes, inner, speakers[rows]
         )

@@ -200,12 +200,12 @@ def _speakers(clips: pd.DataFrame) -> list[Finding]:
     if "speaker" not in clips:
         message = (
             "No speakers are known, so folds will be random and overstate the score on new "
-            "voices. Add a column `speaker`, or give --speaker-pattern."
+            "voices. " + splits.NAME_THE_SPEAKERS
         )
         return [Finding("speakers", message)]
     alike: dict[str, list[str]] = {}
     for speaker in sorted(clips["speaker"].unique()):
-        alike.setdefault(speaker.casefold().lstrip("0"), []).append(speaker)
+        alike.setdefault(speaker.lstrip("0"), []).append(speaker)
     return _listed(
         "speakers",
         "Speakers spelt almost alike ({}). They count as different people; if they are one, "

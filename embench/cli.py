@@ -88,7 +88,7 @@ def extract(
             return
         from embench.embeddings import check_destination
 
-        check_destination(out)
+        check_destination(out, [*corpus, *ptm])
         embench.extract(**given).save(out)
         typer.echo(out)
 
@@ -212,12 +212,17 @@ def list_names() -> None:
 
 
 @app.command()
-def demo(corpus: opt.Corpus = "demo", results: opt.Results = Path("demo-results")) -> None:
+def demo(
+    corpus: opt.Corpus = "demo",
+    results: opt.Results = Path("demo-results"),
+    column: opt.Column = None,
+    speaker_pattern: opt.SpeakerPattern = None,
+) -> None:
     """Run the three main commands on a small synthetic corpus, or on yours."""
+    arguments = dict(locals(), ptm=["mfcc", "whisper-tiny-fast"])
     with _one_message(_show_board):
-        ptms = ["mfcc", "whisper-tiny-fast"]
-        embench.prepare(ptms, corpus, results=results)
-        embench.run_matrix(ptm=ptms, corpus=corpus, results=results)
+        embench.prepare(**_given(arguments))
+        embench.run_matrix(**_given(arguments))
     report(results)
 
 

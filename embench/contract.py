@@ -13,9 +13,8 @@ import numpy as np
 from embench import corpora, registry
 from embench.plugin import Extractor, Head
 from embench.scan import scan
-from embench.splits import inner_folds
 from embench.synthetic import speech_like
-from embench.types import Array, Fitted, Runtime, Training, mean_and_std
+from embench.types import Array, Fitted, Fold, Runtime, Training, mean_and_std
 
 _CLASSES = 3
 
@@ -69,7 +68,9 @@ class HeadContract:
 
     def fit(self, head: Head, labels: Array, inputs: list[Any]) -> Fitted:
         speakers = np.arange(len(labels)) // 15
-        splits = inner_folds([str(row) for row in range(len(labels))], labels, speakers)
+        splits = [
+            Fold(*map(np.flatnonzero, (speakers % 5 != k, speakers % 5 == k))) for k in range(5)
+        ]
         return head.fit(Training(inputs, labels, _CLASSES, splits, speakers))
 
     def test_it_learns_repeats_itself_and_judges_each_clip_alone(self) -> None:

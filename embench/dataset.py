@@ -28,8 +28,8 @@ class Recordings:
 
     @staticmethod
     def of_files(files: Sequence[Path]) -> Recordings:
-        paths = [file.absolute() for file in files]
-        return Recordings(pd.DataFrame({"file": list(map(str, files)), "path": paths}))
+        rows = [(corpora.printable(str(file)), file.absolute()) for file in files]
+        return Recordings(pd.DataFrame(rows, columns=["file", "path"]))
 
     @cached_property
     def _scanned(self) -> pd.DataFrame:
@@ -132,5 +132,12 @@ class Dataset(Recordings):
 
     def note_in(self, results: Results) -> None:
         """From now on, rows that were scored on another state of this corpus are outdated."""
+        for note in results.notes("corpora"):
+            is_other = note["source"] != self.record.source and note["clips"] != self.key
+            if note["name"] == self.name and is_other:
+                say(
+                    f"This {self.name} takes the place of another in {results.folder.name}, whose "
+                    "runs are kept. To show both, give each a name with --corpus NAME=PATH."
+                )
         results.write_clips(self.key, self.stored)
         results.note("corpora", self.name, asdict(self.record))

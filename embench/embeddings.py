@@ -57,7 +57,12 @@ class Embeddings:
                 spreadsheet_safe(self.table()).to_csv(file, index=False)
 
 
-def check_destination(path: Path) -> None:
+def check_destination(path: Path, inputs: Sequence[str] = ()) -> None:
+    """`inputs` name corpora and models, alone or as `NAME=PATH`."""
+    for text in inputs if path.exists() else ():
+        for source in map(Path, {text, text.partition("=")[2]}):
+            if source.expanduser().resolve() == path.resolve():
+                raise UserError(f"--out would overwrite the input {path}. Give it another name.")
     if path.suffix.lower() not in _WRITTEN_SUFFIXES or path.is_dir():
         raise UserError(f"--out must name a file that ends in {', '.join(_WRITTEN_SUFFIXES)}.")
 

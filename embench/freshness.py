@@ -25,9 +25,14 @@ def current_cells(results: Results, opened: Mapping[str, Dataset] | None = None)
             return opened[name].key
         if name not in corpora:
             return None
-        if corpus := places.corpus(corpora[name]):
-            return Dataset(corpus.table, corpus, name, CorpusOptions()).key
-        return corpora[name].clips
+        try:
+            corpus = places.corpus(corpora[name])
+        except UserError as error:
+            say(f"{name} no longer loads: {error}")
+            return "broken"
+        if corpus is None:
+            return corpora[name].clips
+        return Dataset(corpus.table, corpus, name, CorpusOptions()).key
 
     def change(cell: Cell) -> str | None:
         for corpus in filter(None, (cell.corpus, cell.train_corpus)):

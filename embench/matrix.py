@@ -25,6 +25,7 @@ from embench.pairs import Pair, pairs
 from embench.plan import Plan
 from embench.plugin import Head
 from embench.results import Cell, ModelRecord, Results
+from embench.tables import header_key
 from embench.types import CorpusOptions
 
 
@@ -83,7 +84,7 @@ class Matrix:
         key = dataset, protocol, target, condition, block.max_folds
         if key not in self._plans:
             self._plans[key] = None
-            condition = conditions.parse(condition)
+            target, condition = header_key(target), conditions.parse(condition)
             with self._attempt(f"{Path(protocol).name} on {dataset.name}"):
                 if protocol.startswith("train="):
                     self._plans[key] = self._across(block, dataset, protocol, target, condition)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from embench import places
+from embench import corpora, places
 from embench.config import Block
 from embench.dataset import Dataset
 from embench.errors import UserError
 from embench.inputs import Input, fused_label
+from embench.messages import say
 from embench.results import Results
 from embench.types import CorpusOptions, Runtime
 
@@ -25,6 +26,7 @@ def note_pair(results: Results, dataset: Dataset, inputs: Sequence[Input]) -> No
     dataset.note_in(results)
     for one in inputs:
         one.note_in(results, dataset.name)
+    results.note("options", dataset.name, {"name": dataset.name, **asdict(dataset.options)})
     ptm = fused_label(inputs)
     note = {
         "corpus": dataset.name,
@@ -54,23 +56,34 @@ def pairs(block: Block, results: Results) -> list[Pair]:
             "demo` with your own model and corpus first, or give both --ptm and --corpus."
         )
     corpus_notes = {note["name"]: note for note in results.notes("corpora")}
+    noted_options = {note.pop("name"): note for note in results.notes("options")}
 
     def noted_model(note: dict[str, Any]) -> tuple[list[str], Runtime]:
         specs = [_recall(token, note["ptm"], "--ptm") for token in note["models"]]
         chosen = block.model_dump(include={"device", "precision"}, exclude_none=True)
         return list(map(block.with_settings, specs)), replace(Runtime(**note["runtime"]), **chosen)
 
-    def noted_corpus(name: str) -> tuple[str, CorpusOptions]:
-        if name not in corpus_notes:
+    def noted_corpus(name: str) -> list[tuple[str, CorpusOptions]]:
+        if name not in corpus_notes or name not in noted_options:
             raise UserError(f"The note of where {name} lies is damaged. Give it with --corpus.")
-        note = corpus_notes[name]
+        source = corpus_notes[name]["source"]
+        spec = _recall(source, name, "--corpus")
+        if places.is_path(source) and not corpora.is_at_hand(spec):
+            say(f"The corpus {name} is no longer at {spec}, so it is left out.")
+            return []
+        noted = noted_options[name]
         given = {key: value for key, value in asdict(block.corpus_options).items() if value}
-        return _recall(note["source"], name, "--corpus"), CorpusOptions(**note["options"] | given)
+        columns = {"columns": noted["columns"] | block.column}
+        return [(spec, CorpusOptions(**noted | given | columns))]
 
+    names = dict.fromkeys(note["corpus"] for note in notes)
+    located = {name: named_corpora or noted_corpus(name) for name in names}
     found = [
         Pair(*model, *corpus)
         for note in notes
-        for corpus in named_corpora or [noted_corpus(note["corpus"])]
+        for corpus in located[note["corpus"]]
         for model in named_models or [noted_model(note)]
     ]
+    if not found:
+        raise UserError("No corpus that was extracted is still there. Give one with --corpus.")
     return list({repr(pair): pair for pair in found}.values())

@@ -9,7 +9,6 @@ from pathlib import Path
 import platformdirs
 
 from embench import corpora
-from embench.errors import UserError
 from embench.files import read_json, write_json
 from embench.identity import digest_of
 from embench.results import CorpusRecord
@@ -44,9 +43,6 @@ def recall(token: str) -> str | None:
 def corpus(record: CorpusRecord) -> Corpus | None:
     """The corpus as it is now, or None when it is not on this machine."""
     spec = recall(record.source)
-    try:
-        if spec and corpora.is_at_hand(spec):
-            return corpora.load(spec, CorpusOptions(**record.options))
-    except UserError:
-        pass
+    if spec and corpora.is_at_hand(spec):
+        return corpora.load(spec, CorpusOptions(**record.options))
     return None

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from embench import conditions
+from embench.corpora.tidy import spelling_key
 from embench.dataset import Dataset
 from embench.errors import UserError, unknown_name
 from embench.identity import digest_of
@@ -41,8 +42,7 @@ class Part:
 
     @cached_property
     def splits(self) -> list[Fold]:
-        digests = [clip.digest for clip in self.train]
-        return inner_folds(digests, self.labels, self.speakers if self.speakers_apart else None)
+        return inner_folds(self.train, self.labels, self.speakers if self.speakers_apart else None)
 
     @cached_property
     def training_key(self) -> str:
@@ -95,7 +95,7 @@ def _part(
     train: Array,
     dataset: Dataset,
     test: Array,
-    classes: Sequence[str],
+    classes: Sequence[str],  # as `source` spells them
     speakers_apart: bool,
     target: str = EMOTION,
     condition: str = CLEAN,
@@ -137,15 +137,19 @@ def across(source: Dataset, dataset: Dataset, target: str, condition: str) -> Pl
     """Train on `source` and test on `dataset`, over the classes they share."""
     train, test = _labelled(source, target), _labelled(dataset, target)
     known, wanted = source.table[target].iloc[train], dataset.table[target].iloc[test]
-    where = f"What {source.name} and {dataset.name} share"
-    classes = _classes(list(set(known) & set(wanted)), where)
-    train, test = train[known.isin(classes).to_numpy()], test[wanted.isin(classes).to_numpy()]
+    spellings = {spelling_key(name): name for name in sorted(set(known))}
+    shared = [name for name in set(wanted) if spelling_key(name) in spellings]
+    classes = _classes(shared, f"What {source.name} and {dataset.name} share")
+    taught = [spellings[spelling_key(name)] for name in classes]
+    if left_out := sorted((set(known) - set(taught)) | (set(wanted) - set(classes))):
+        say(f"{source.name} and {dataset.name} do not share {', '.join(left_out)}: left out.")
+    train, test = train[known.isin(taught).to_numpy()], test[wanted.isin(classes).to_numpy()]
     tested = {dataset.digests[row] for row in test}
     unseen = np.array([row for row in train if source.digests[row] not in tested], int)
     if len(unseen) < len(train):
         say(f"{len(train) - len(unseen)} clips of {source.name} are tested, so they do not train.")
     apart = _are_other_speakers(source, dataset)
-    part = _part(source, unseen, dataset, test, classes, apart, target, condition)
+    part = _part(source, unseen, dataset, test, taught, apart, target, condition)
     return Plan(dataset, f"train={source.name}", target, condition, classes, [part], source)
 
 

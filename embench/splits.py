@@ -11,7 +11,7 @@ import pandas as pd
 from embench.errors import UserError, unknown_name
 from embench.identity import digest_of
 from embench.messages import say
-from embench.types import Array, Corpus, Fold
+from embench.types import Array, Clip, Corpus, Fold
 
 DEFAULT = "speaker-5"
 PROTOCOLS = {
@@ -23,6 +23,7 @@ PROTOCOLS = {
     "emobox-folds": "EmoBox's published folds, downloaded on first use",
     "train=CORPUS": "train on another corpus and test on this one, over the classes they share",
 }
+NAME_THE_SPEAKERS = "Add a column `speaker`, or give --column speaker=HEADER or --speaker-pattern."
 _COUNTED = re.compile(r"(speaker|random)-(\d{1,6})")
 _INNER_FOLDS = 5
 
@@ -86,8 +87,7 @@ def _made(protocol: str, corpus: str, table: pd.DataFrame, target: str) -> tuple
     if kind == "speaker" and column not in table:
         say(
             f"{corpus} names no speakers, so its folds are random-{count}. Those put one voice on "
-            "both sides, which overstates the score on new speakers. Add a column `speaker`, or "
-            "give --speaker-pattern."
+            "both sides, which overstates the score on new speakers. " + NAME_THE_SPEAKERS
         )
         kind = "random"
     elif kind != "random" and column not in table:
@@ -96,7 +96,7 @@ def _made(protocol: str, corpus: str, table: pd.DataFrame, target: str) -> tuple
         say(f"No {target} occurs with more than one {column}, so its folds are random-{count}.")
         kind = "random"
     if kind == "random":
-        numbers = _deal_clips(table["digest"].to_numpy(), table[target].to_numpy(), count)
+        numbers = _deal_clips(_overlap_groups(table), table[target].to_numpy(), count)
         return f"random-{numbers.max() + 1}", numbers
     groups = table[column].to_numpy()
     n_groups = len(set(groups))
@@ -114,6 +114,21 @@ def _made(protocol: str, corpus: str, table: pd.DataFrame, target: str) -> tuple
 
 def _is_confined(table: pd.DataFrame, target: str, column: str) -> bool:
     return target == column or bool((table.groupby(target)[column].nunique() == 1).all())
+
+
+def _overlap_groups(table: pd.DataFrame) -> Array:
+    """Each clip's digest, or for segments that overlap the digest of the first of them."""
+    groups = table["digest"].to_numpy(object, copy=True)
+    if "start" not in table or table["start"].isna().all():
+        return groups
+    times = table[["start", "end"]].astype(float).fillna({"start": 0, "end": np.inf})
+    segments = zip(map(str, table["path"]), times["start"], times["end"], groups, strict=True)
+    recording, reach, first = "", 0.0, ""
+    for row, (path, start, end, digest) in sorted(enumerate(segments), key=lambda pair: pair[1]):
+        if path != recording or start >= reach:
+            recording, reach, first = path, end, digest
+        groups[row], reach = first, max(reach, end)
+    return groups
 
 
 def _deal_groups(groups: Array, count: int) -> Array:
@@ -156,16 +171,16 @@ def _speakers_apart(table: pd.DataFrame, folds: Sequence[Fold]) -> bool:
     return all(set(speakers[fold.train]).isdisjoint(speakers[fold.test]) for fold in folds)
 
 
-def inner_folds(digests: Sequence[str], labels: Array, speakers: Array | None) -> list[Fold]:
+def inner_folds(clips: Sequence[Clip], labels: Array, speakers: Array | None) -> list[Fold]:
     """Folds of a training part, by `speakers` where there are three or more.
 
     The first is the validation split, so it is one that leaves the most classes to train on.
     """
-    table = pd.DataFrame({"digest": digests})
+    table = pd.DataFrame(map(vars, clips))
     if speakers is not None and len(set(speakers)) >= 3:
         numbers = _deal_groups(speakers, _INNER_FOLDS)
     else:
-        numbers = _deal_clips(table["digest"].to_numpy(), labels, _INNER_FOLDS)
+        numbers = _deal_clips(_overlap_groups(table), labels, _INNER_FOLDS)
     folds = [_without_twins(f, table) for f in _from_numbers(np.arange(len(table)), numbers)]
     folds = [fold for fold in folds if len(set(labels[fold.train])) > 1]
     if not folds:

@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
+
+from embench.errors import unknown_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -24,6 +26,11 @@ CLEAN = "clean"
 class Runtime:
     device: Device = "auto"
     precision: Precision = "auto"
+
+    def __post_init__(self) -> None:
+        for name, kind in {"device": Device, "precision": Precision}.items():
+            if getattr(self, name) not in get_args(kind):
+                raise unknown_name(name, getattr(self, name), get_args(kind))
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,14 @@ def test_out_holds_the_same_in_each_format(cli, table):
             np.testing.assert_array_equal(frame.iloc[:, 2:].astype("f4"), arrays["embeddings"])
 
 
+def test_out_never_overwrites_the_corpus(cli, table):
+    before = table.read_bytes()
+    for corpus in (table, "mine=voices/clips.csv"):
+        refused = cli("extract", "--ptm", "mfcc", "--corpus", corpus, "--out", table, code=1)
+        assert "overwrite" in refused.stderr
+    assert table.read_bytes() == before
+
+
 def test_layers_of_a_real_model(cli):
     every = embench.extract("whisper-tiny-fast", "demo", "all").embeddings
     assert every.shape == (96, 5, 384)

@@ -67,6 +67,45 @@ def rerecord(table):
     soundfile.write(table.parent / "anger/f1_1.wav", speech_like(999, 1), 16000)
 
 
+def test_no_row_outlives_a_table_that_stops_loading(cli, table):
+    cli("run-matrix", "--ptm", "mfcc", "--corpus", table, *LINEAR)
+    table.write_text(table.read_text() + "absent.wav,anger,f1,female\n")
+    assert "no longer loads" in cli("report", code=1).stderr
+
+
+def test_a_bare_run_follows_extract_and_a_renamed_table(cli, table):
+    table.write_text(table.read_text().replace("file,label,speaker", "file,Mood,Who"))
+    cli("extract", "--ptm", "mfcc", "--corpus", table, "--column", "label=Mood")
+    cli("run-matrix", *LINEAR, "--drop", "anger", "--column", "speaker=Who")
+    assert rows(board(), "protocol", "n_clips") == {("speaker-5", 72)}
+    cli("run-matrix", *LINEAR)
+    assert rows(board(), "protocol", "n_clips") == {("random-5", 96)}
+    renamed = table.rename(table.with_name("renamed.csv"))
+    cli("extract", "--ptm", "mfcc", "--corpus", renamed, "--column", "label=Mood")
+    result = cli("run-matrix", *LINEAR)
+    assert "no longer at" in result.stderr
+    assert "renamed" in result.stdout
+
+
+def test_a_sheet_as_it_is_typed_gives_the_clean_result(cli, table):
+    clips = pd.read_csv(table).replace({"speaker": {"f1": "Zoë"}})
+    clips.to_csv(table, index=False)
+    cli("run-matrix", "--ptm", "mfcc", "--corpus", table, *LINEAR)
+    [clean] = probabilities().values()
+    clips.loc[clips.index[clips["speaker"] == "Zoë"][:4], "speaker"] = ["zoë", "Zoe\u0308"] * 2
+    for file in clips["file"]:
+        (table.parent / file).rename(table.parent / file.replace("/", f"/{file[0]}"))
+    clips["file"] = [file[0] + file.partition("/")[2] for file in clips["file"]]
+    notes = ["/My Drive/alice/x.wav", "file:///home/alice/x", "copied from /home/alice/x"]
+    clips.assign(a=notes[0], b=notes[1], c=notes[2], d="yes / no / and/or/n").to_csv(
+        table, index=False
+    )
+    cli("run-matrix", "--ptm", "mfcc", "--corpus", table, *LINEAR)
+    np.testing.assert_allclose(*probabilities().values(), clean, atol=1e-5)
+    results = Results("results")
+    assert set(results.clips(results.cells()[0].corpus)) & set("abcd") == {"d"}
+
+
 @pytest.mark.parametrize("change", [relabel, rerecord])
 def test_no_row_outlives_a_change_of_the_corpus(cli, table, change):
     cli("run-matrix", "--ptm", "mfcc", "--ptm", "logmel3d", "--corpus", table, *LINEAR)
@@ -115,7 +154,7 @@ def test_a_class_that_training_lacks_counts_as_errors(cli, table):
 
 def test_targets_conditions_and_other_corpora(cli, table):
     mfcc = ("run-matrix", "--ptm", "mfcc", "--corpus", "demo", *LINEAR)
-    cli(*mfcc, "--target", "speaker", "--target", "sex")
+    cli(*mfcc, "--target", "speaker", "--target", "Sex")
     cli(*mfcc, "--condition", "clean", "--condition", "noise-0")
     clips = pd.read_csv(table)
     clips[clips["sex"] == "male"].to_csv(table.with_name("men.csv"), index=False)
@@ -139,7 +178,7 @@ def test_targets_conditions_and_other_corpora(cli, table):
 
 
 def test_a_merge_lines_up_the_classes_of_two_corpora(cli, table):
-    clips = pd.read_csv(table).replace({"label": {"anger": "cross"}})
+    clips = pd.read_csv(table).replace({"label": {"anger": "cross", "sadness": "Sadness"}})
     clips[clips["sex"] == "male"].to_csv(table, index=False)
     across = ("--corpus", table, "--protocol", "train=demo", "--merge", "cross=anger")
     result = cli("run-matrix", "--ptm", "mfcc", *LINEAR, *across)

@@ -72,6 +72,13 @@ def test_folders_windows_and_bad_files(cli, model, table):
     assert cli("predict", "model", "voices/anger", "--skip-bad").stdout == result.stdout
 
 
+def test_odd_names_and_wrong_options(cli, model, table):
+    Path("odd").mkdir()
+    shutil.copy(table.parent / "anger/f1_1.wav", os.fsdecode(b"odd/caf\xe9.wav"))
+    assert "odd/caf\\xe9.wav," in cli("predict", "model", "odd").stdout
+    assert "cuda" in cli("predict", "model", "odd", "--device", "gpu", code=1).stderr
+
+
 def test_fit_replaces_a_model_but_no_other_file(cli, model):
     Path("model/notes.txt").write_text("mine")
     cli("fit", "--ptm", "logmel3d", "--corpus", "demo", "--head", "linear", "--out", "model")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from embench.errors import UserError
 from embench.splits import inner_folds, make_folds
-from embench.types import Corpus
+from embench.types import Clip, Corpus
 
 
 def corpus(n_speakers=6, n_clips=60, seed=0, twins=0):
@@ -57,7 +57,7 @@ def test_random_folds_are_stratified(seed, count):
 def test_inner_folds_keep_three_or_more_speakers_apart(n_speakers, seed):
     made, digests = corpus(n_speakers, seed=seed, twins=4)
     speakers, labels = (pd.factorize(made.table[c])[0] for c in ("speaker", "label"))
-    for fold in inner_folds(digests, labels, speakers):
+    for fold in inner_folds([Clip(None, digest, 1) for digest in digests], labels, speakers):
         assert set(speakers[fold.train]).isdisjoint(speakers[fold.test]) == (n_speakers >= 3)
         assert {digests[row] for row in fold.train}.isdisjoint(digests[row] for row in fold.test)
 
@@ -83,3 +83,17 @@ def test_a_skipped_clip_is_in_no_fold_and_an_unlisted_one_always_trains(tmp_path
     assert split.name == "folds=f.csv"
     assert [fold.test.tolist() for fold in split.folds] == [[0], [2]]
     assert split.folds[0].train.tolist() == list(range(2, 60))
+
+
+def test_overlapping_segments_stay_on_one_side():
+    made, digests = corpus()
+    rows = np.arange(60)
+    # Each recording has a chain of three overlapping segments, and three that only touch.
+    starts = np.tile([0, 1, 2, 4, 6, 8], 10)
+    table = made.table.assign(path=(rows // 6).astype(str), start=starts, end=starts + 2)
+    chains = np.where(starts < 3, -1 - rows // 6, rows)
+    clips = [Clip(r.path, digests[r.Index], 2, r.start, r.end) for r in table.itertuples()]
+    outer = make_folds("random-5", Corpus("mine", table), digests).folds
+    for fold in [*outer, *inner_folds(clips, rows % 2, None)]:
+        assert set(chains[fold.train]).isdisjoint(chains[fold.test])
+        assert len(set(chains[fold.test])) == 8

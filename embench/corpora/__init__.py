@@ -31,6 +31,7 @@ __all__ = [
     "folds",
     "is_at_hand",
     "load",
+    "printable",
 ]
 
 _AS_IT_IS = CorpusOptions()

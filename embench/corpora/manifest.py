@@ -3,11 +3,13 @@
 import os
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from embench.corpora.folders import audio_files
 from embench.errors import UserError, unknown_name
 from embench.tables import NoHeader, header_key, read_table
 
@@ -34,7 +36,7 @@ _TAKEN = {
     "problem",
     "container",
 }
-_ABSOLUTE = r"/[^/\s]+/|[A-Za-z]:[\\/]|\\\\\w"
+_ABSOLUTE = r"(?:^|[\s\"'(=~])(?:/[^/\s][^/]*/|[A-Za-z]:[\\/]|\\\\\w|file:/)"
 _TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:e[+-]?\d\d?)?|\.\d+)", re.I)
 _FORMULA_ERROR = r"#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!|NULL!)"
 _ROWS_SHOWN = 5
@@ -66,7 +68,7 @@ def read_manifest(path: Path, chosen: Mapping[str, str]) -> pd.DataFrame:
         table["start"], table["end"] = _segments(path, table)
     table["path"] = _locate(path, table.pop("file"))
     for header in raw.columns.difference(list(roles.values())):
-        if not raw[header].str.match(_ABSOLUTE).any():  # results get shared; paths stay here
+        if not raw[header].str.contains(_ABSOLUTE).any():  # results get shared; paths stay here
             name = header_key(header)
             while name in _TAKEN or name in table:
                 name += "_column"
@@ -158,7 +160,12 @@ def _locate(path: Path, files: pd.Series) -> pd.Series:
                 return Path(os.path.realpath(place) if ".." in form.split("/") else place)
         return None
 
-    paths = files.astype(object).map({text: find(text) for text in files.unique()})
+    found = {text: find(text) for text in files.unique()}
+    if not any(found.values()):  # bare names, with the audio in folders beside the table
+        near = audio_files(path.parent)
+        counts = Counter(file.name for file in near)
+        found = {file.name: file for file in near if counts[file.name] == 1}
+    paths = files.astype(object).map(found)
     fix = f"Give paths that are absolute or relative to {path.parent}."
     refuse_rows(path, files[paths.isna()], "no such file", fix)
     return paths

@@ -27,12 +27,14 @@ def tidy(
         table[column] = table[column].fillna("").astype(str)
     table["file"] = _names(table, root)
     notes: list[str] = []
-    table["label"] = _unified(table["label"], notes)
     if options.speaker_pattern is not None and "speaker" in table:
         notes.append("The corpus names its speakers, so --speaker-pattern is not used.")
     elif options.speaker_pattern is not None:
         table["speaker"] = _speakers(table["file"], options.speaker_pattern)
         notes.append(f"Speakers come from the pattern {options.speaker_pattern} on file names.")
+    for column, noun in {"label": "class", "speaker": "speaker", "session": "session"}.items():
+        if column in table:
+            table[column] = _unified(table[column], noun, notes)
     table = _without_repeats(_merged_and_dropped(table, options, notes), source, notes)
     first = ["file", "path", "label"]
     return table[first + [column for column in table if column not in first]], notes
@@ -61,18 +63,18 @@ def _time(seconds: float) -> str:
     return f"{seconds:.6f}".rstrip("0").removesuffix(".")
 
 
-def _class_key(label: str) -> str:
+def spelling_key(label: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", label).casefold().split())
 
 
-def _unified(labels: pd.Series, notes: list[str]) -> pd.Series:
-    """Labels that differ in case or spacing alone take their commonest spelling."""
+def _unified(labels: pd.Series, noun: str, notes: list[str]) -> pd.Series:
+    """Values that differ in case, spacing or Unicode form alone take their commonest spelling."""
     counts = labels.value_counts()
     spellings: dict[str, list[str]] = {}
     for label in sorted(counts.index, key=lambda label: (-counts[label], label.swapcase())):
-        spellings.setdefault(_class_key(label), []).append(label)
+        spellings.setdefault(spelling_key(label), []).append(label)
     names = {label: " ".join(same[0].split()) for same in spellings.values() for label in same}
-    notes += [f"{_quoted(same)} are one class." for same in spellings.values() if len(same) > 1]
+    notes += [f"{_quoted(same)} are one {noun}." for same in spellings.values() if len(same) > 1]
     return labels.map(names)
 
 
@@ -100,10 +102,10 @@ def _speakers(files: pd.Series, pattern: str) -> list[str]:
 
 def fitted_to(options: CorpusOptions, corpus: Corpus) -> CorpusOptions:
     """Without the merges and drops of classes that this corpus lacks."""
-    classes = set(map(_class_key, corpus.table["label"].unique()))
-    merge = {old: new for old, new in options.merge.items() if _class_key(old) in classes}
-    classes |= set(map(_class_key, merge.values()))
-    drop = tuple(label for label in options.drop if _class_key(label) in classes)
+    classes = set(map(spelling_key, corpus.table["label"].unique()))
+    merge = {old: new for old, new in options.merge.items() if spelling_key(old) in classes}
+    classes |= set(map(spelling_key, merge.values()))
+    drop = tuple(label for label in options.drop if spelling_key(label) in classes)
     for label in sorted({*options.merge, *options.drop} - {*merge, *drop}):
         say(f"{corpus.name} has no class '{label}' to merge or drop.")
     return replace(options, merge=merge, drop=drop)
@@ -112,18 +114,18 @@ def fitted_to(options: CorpusOptions, corpus: Corpus) -> CorpusOptions:
 def _merged_and_dropped(
     table: pd.DataFrame, options: CorpusOptions, notes: list[str]
 ) -> pd.DataFrame:
-    classes = {_class_key(label): label for label in table["label"].unique()}
+    classes = {spelling_key(label): label for label in table["label"].unique()}
 
     def existing(label: str, option: str) -> str:
-        if _class_key(label) not in classes:
+        if spelling_key(label) not in classes:
             raise unknown_name(f"class for {option}", label, classes.values())
-        return classes[_class_key(label)]
+        return classes[spelling_key(label)]
 
     merges = {existing(label, "--merge"): target for label, target in options.merge.items()}
     for label, target in merges.items():
         if not target.strip():
             raise UserError(f"--merge {label}= names no class to join. Give --merge FROM=TO.")
-        merges[label] = classes.setdefault(_class_key(target), target.strip())
+        merges[label] = classes.setdefault(spelling_key(target), target.strip())
     for label, target in merges.items():
         if merges.get(target, target) != target:
             raise UserError(
