@@ -1,5 +1,6 @@
 """The commands. They import the rest when they run, so that `--help` is quick."""
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -251,4 +252,10 @@ def cache_prune(
 
 
 def main() -> None:
-    app()
+    # Importing torch makes a million objects that live on: searching them for cycles, at the start
+    # and at the exit, is a good part of a short command.
+    gc.set_threshold(100_000)
+    try:
+        app()
+    finally:
+        gc.freeze()

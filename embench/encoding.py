@@ -80,6 +80,8 @@ class Job:
     def __call__(self, advance: Callable[[float], None] = lambda _: None) -> None:
         limit = self.extractor.window_seconds - 0.01  # resampling may add a sample
         short = [clip for clip in self.clips if clip.seconds <= limit]
+        # Clips of one length share compiled kernels on a CPU, and need no padding on a GPU.
+        short.sort(key=lambda clip: -clip.seconds)
         self._fill(self.shards(), self._read_ahead(short), advance)
         for clip in self.clips:
             if clip.seconds > limit:
