@@ -29,9 +29,9 @@ def _one_message(show: Any = None) -> Iterator[None]:
     """Turn a failure into its message and exit status 1, after showing what was done."""
     try:
         yield
-    except (UserError, OSError, MemoryError) as error:
-        if isinstance(error, BrokenPipeError):
-            raise
+    except BrokenPipeError:
+        raise
+    except Exception as error:
         if isinstance(error, Incomplete) and error.result is not None and len(error.result):
             show(error.result)
         typer.echo(f"Error: {cause(error)}", err=True)
