@@ -18,12 +18,11 @@ from embench.files import require_room
 from embench.identity import digest_of
 from embench.plugin import Encoder, Extractor
 from embench.store import FORMAT, Effort, FeatureStore, Shards, frame_store
-from embench.types import Array, Clip, Runtime
+from embench.types import FRAMES_A_SECOND, Array, Clip, Runtime
 
 _SHARD_SECONDS = 20  # of work, which is all that a crash loses
 _SHARD_BYTES = 64e6
 _READER_THREADS = 8
-_BASE_WINDOW_FRAMES = 50  # a second, in every transformer backbone
 
 _T = TypeVar("_T")
 _loaded: dict[tuple[str, Runtime], Encoder] = {}
@@ -109,7 +108,7 @@ class Job:
                 yield _padded(self.extractor, window), len(window) / rate
         else:
             frames = self._base.get(clip.digest)
-            step = round(self.extractor.window_seconds * _BASE_WINDOW_FRAMES)
+            step = round(self.extractor.window_seconds * FRAMES_A_SECOND)
             for window in np.split(frames, range(step, len(frames), step)):
                 yield window, clip.seconds * len(window) / len(frames)
 

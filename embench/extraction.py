@@ -7,7 +7,7 @@ import numpy as np
 from embench.embeddings import Precomputed
 from embench.encoding import Job, batches, features_key, waves
 from embench.executors import Workers
-from embench.files import PARTIAL_SUFFIX, locked, mark_used, write_json
+from embench.files import locked, mark_used, remove_partials, write_json
 from embench.messages import progress
 from embench.plugin import Extractor
 from embench.store import FORMAT, FeatureStore, Frames, Layers, features_folder, frame_store
@@ -38,8 +38,7 @@ def ensure(
     if job.clips:
         with locked(folder):
             job = lacking(job.clips)  # another command may have done them meanwhile
-            for leftover in job.shards().folder.glob(f".*{PARTIAL_SUFFIX}"):
-                leftover.unlink(missing_ok=True)
+            remove_partials(job.shards().folder)
             if job.clips:
                 about = {"name": extractor.request.name, "identity": extractor.identity()}
                 write_json(folder / "about.json", {"format": FORMAT, **about})

@@ -37,6 +37,12 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
+def remove_partials(folder: Path) -> None:
+    """Clear what killed writers left. Hold the folder's lock, or a live write would go too."""
+    for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        leftover.unlink(missing_ok=True)
+
+
 def write_json(path: Path, value: Any) -> None:
     with atomic(path) as partial:
         partial.write_text(json.dumps(value, indent=1, ensure_ascii=False), encoding="utf-8")

@@ -10,10 +10,9 @@ from embench.files import cache_root, locked, mark_used, read_json, require_room
 from embench.identity import digest_of, file_digest, folder_digests
 from embench.messages import duration, progress, say, size
 from embench.plugin import Extractor, Trainable
-from embench.types import Lesson
+from embench.types import FRAMES_A_SECOND, Lesson
 
 FORMAT = 1
-_FRAMES_A_SECOND = 50
 
 
 def _folder(model: Trainable, lesson: Lesson) -> Path:
@@ -57,7 +56,7 @@ def tune(
         name = model.request.name
         one = model.estimate(lessons[todo[0]])
         weights = len(todo) * one.weight_bytes
-        frames = len(todo) * audio_seconds * _FRAMES_A_SECOND * one.width * 4
+        frames = len(todo) * audio_seconds * FRAMES_A_SECOND * one.width * 4
         say(
             f"{len(todo)} fit(s) of {name} will take up to {duration(len(todo) * one.seconds)} "
             f"and {size(weights)} of disk, and {size(frames)} more for their frames."

@@ -20,6 +20,7 @@ Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "fp32", "bf16", "fp16"]
 
 CLEAN = "clean"
+FRAMES_A_SECOND = 50  # in every transformer backbone
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,10 @@ import time
 
 import torch
 
-from embench.types import Estimate, Lesson
+from embench.types import FRAMES_A_SECOND, Estimate, Lesson
 from embench_backends.extractors import ops
 from embench_backends.extractors.hardware import choose_device
-from embench_backends.tuning.fitting import FRAMES_A_SECOND, training_dtype
+from embench_backends.tuning.fitting import training_dtype
 from embench_backends.tuning.recipes import Recipe
 
 _CONVOLUTION_PRODUCTS = 49e6  # in one frame of wav2vec2's convolutional encoder

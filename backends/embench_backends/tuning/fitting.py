@@ -16,15 +16,14 @@ from torch import Tensor
 
 from embench import extraction
 from embench.errors import UserError
-from embench.files import PARTIAL_SUFFIX, atomic, read_json, require_room, write_json
+from embench.files import atomic, read_json, remove_partials, require_room, write_json
 from embench.messages import duration, progress, say
-from embench.types import Array, Lesson
+from embench.types import FRAMES_A_SECOND, Array, Lesson
 from embench_backends.extractors.hardware import choose_device, fast_precision
 from embench_backends.tuning.loop import Epoch, seeded, shuffled_batches, train_epoch
 from embench_backends.tuning.network import Network
 from embench_backends.tuning.recipes import WEIGHTS, Recipe
 
-FRAMES_A_SECOND = 50
 CHECKPOINT = "checkpoint.safetensors"
 HISTORY = "history.json"
 
@@ -171,8 +170,7 @@ def _train(trainer: Trainer, checkpoint: Path) -> None:
 
 
 def fit(recipe: Recipe, lesson: Lesson, folder: Path) -> None:
-    for leftover in folder.glob(f".*{PARTIAL_SUFFIX}"):
-        leftover.unlink()
+    remove_partials(folder)
     record = read_json(folder / HISTORY)
     if record is None:
         trainer = Trainer(recipe, lesson)
