@@ -23,8 +23,8 @@ from embench.types import Array, Fitted, Fold, Prediction, Training
 
 VERSION = 1  # of how inner folds are made and layers are chosen; part of every run's identity
 _LIBRARIES = (
-    *("embench", "numpy", "scipy", "scikit-learn", "soundfile", "soxr", "librosa"),
-    *("torch", "transformers", "speechbrain", "tensorflow", "keras"),
+    *("embench", "numpy", "scipy", "scikit-learn", "soundfile", "soxr"),
+    *("torch", "transformers", "tensorflow", "keras"),
 )
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import speechbrain_apart
 from embench_backends.extractors.repositories import REPOSITORIES
 
 LARGE = {
@@ -52,12 +53,12 @@ def write(name, folder, *, full_size=False, seed=0, **config):
 
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
+    if name in ("xvector", "ecapa"):
+        speechbrain_apart.call(_write_speaker_model, name, folder, full_size, seed)
+        return folder
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
-        if name in ("xvector", "ecapa"):
-            model = roughened(speechbrain_model(name, full_size))
-            torch.save(model.state_dict(), folder / "embedding_model.ckpt")
-        elif name.startswith("whisper"):
+        if name.startswith("whisper"):
             _write_whisper(folder, config)
         else:
             _write_family(name, folder, full_size, config)
@@ -76,16 +77,12 @@ def roughened(model):
     return model.eval()
 
 
-def speechbrain_model(name, full_size):
-    if name == "xvector":
-        from speechbrain.lobes.models.Xvector import Xvector
+def _write_speaker_model(name, folder, full_size, seed):
+    import torch
 
-        channels = [512, 512, 512, 512, 1500] if full_size else [32, 32, 32, 32, 48]
-        return Xvector(in_channels=24, tdnn_channels=channels, lin_neurons=512)
-    from speechbrain.lobes.models.ECAPA_TDNN import ECAPA_TDNN
-
-    channels = [1024] * 4 + [3072] if full_size else [32] * 4 + [96]
-    return ECAPA_TDNN(80, channels=channels, attention_channels=128, lin_neurons=192)
+    torch.manual_seed(seed)
+    model = roughened(speechbrain_apart.model(name, full_size))
+    torch.save(model.state_dict(), folder / "embedding_model.ckpt")
 
 
 def _write_family(name, folder, full_size, overrides):

@@ -22,6 +22,13 @@ def session_cache(tmp_path_factory):
     os.environ["XDG_STATE_HOME"] = str(tmp_path_factory.mktemp("state"))
 
 
+@pytest.fixture(autouse=True)
+def speechbrain_stays_apart():
+    """Otherwise tests would pass or fail by which files a worker happened to get."""
+    yield
+    assert "speechbrain" not in sys.modules, "use tests/speechbrain_apart.py"
+
+
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     """An empty cache."""

@@ -2,8 +2,6 @@
 
 import torch
 
-import checkpoints
-
 
 def transformers_layers(folder, waves):
     """`layers x frames x width` for each wave."""
@@ -20,20 +18,3 @@ def transformers_layers(folder, waves):
         layers = torch.cat([*output.hidden_states[:-1], output.last_hidden_state]).numpy()
         found.append(layers[:, : len(wave) // 320] if whisper else layers)
     return found
-
-
-def speechbrain_embeddings(name, folder, waves, full_size):
-    from speechbrain.inference.classifiers import EncoderClassifier
-    from speechbrain.lobes.features import Fbank
-    from speechbrain.processing.features import InputNormalization
-
-    model = checkpoints.speechbrain_model(name, full_size)
-    model.load_state_dict(torch.load(folder / "embedding_model.ckpt", weights_only=True))
-    modules = {
-        "compute_features": Fbank(n_mels=24 if name == "xvector" else 80),
-        "mean_var_norm": InputNormalization(norm_type="sentence", std_norm=False),
-        "embedding_model": model,
-    }
-    classifier = EncoderClassifier(modules=modules, hparams={}, run_opts={"device": "cpu"})
-    embeddings = [classifier.encode_batch(torch.from_numpy(w), normalize=False) for w in waves]
-    return torch.cat(embeddings)[:, 0].numpy()

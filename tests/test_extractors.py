@@ -8,9 +8,11 @@ import torch
 
 import checkpoints
 import references
+import speechbrain_apart
 from embench import registry
 from embench.types import Runtime, mean_and_std
 from embench_backends.extractors import attention, blocks, ops, whisper, whisper_fast
+from embench_backends.extractors.packing import Packing
 from embench_backends.extractors.precision import error_over_spread
 from embench_backends.extractors.voices import voice
 
@@ -69,7 +71,9 @@ def test_full_size_architecture_equals_speechbrain(name, parameters, tmp_path):
     model = registry.model(f"{name}={folder}", FP32)
     encoder = model.load()
     waves = [*WAVES, WAVES[0][2000 : 2000 + model.min_samples]]
-    expected, again = (references.speechbrain_embeddings(name, folder, waves, True) for _ in "12")
+    expected, again = (
+        speechbrain_apart.call(speechbrain_apart.embeddings, name, folder, waves) for _ in "12"
+    )
     own_noise = error_over_spread(again[:, None], expected[:, None])[0]
     pooled = encoder.pooled(waves)
     error = error_over_spread(pooled[:, :, 0], expected[:, None])[0]
@@ -100,6 +104,27 @@ def test_fast_whisper_stays_near_the_exact_one_on_loud_and_quiet_speech(speech):
         waves = [gain * wave for wave in speech[:5]]
         errors = error_over_spread(fast.pooled(waves)[:, :, 0], exact.pooled(waves)[:, :, 0])
         assert errors.max() < 0.1
+
+
+@pytest.mark.parametrize("offset", [0, 500, -500])
+def test_attention_is_right_however_large_its_scores(offset):
+    query, key, value = torch.randn(3, 200, 3, 16, generator=torch.Generator().manual_seed(0))
+    query[:, 1, 0], key[:, 1, 0] = offset, 4  # moves all of one head's scores
+    whole = Packing([200], query.device)
+    with torch.no_grad():
+        found = attention.attend(query, key, value, whole, whole)
+    expected = attention.attend_padded(query, key, value, whole, whole)
+    torch.testing.assert_close(found, expected, atol=1e-3, rtol=0)
+
+
+def test_biases_make_up_for_the_rounding_of_weights(speech):
+    if not ops.on_onednn(torch.zeros(1, dtype=torch.bfloat16)):
+        pytest.skip("bf16 is too slow on this processor")
+    exact, rounded = (
+        registry.model("whisper-tiny", Runtime("cpu", precision)).load().pooled(speech[:5])[:, :, 0]
+        for precision in ("fp32", "bf16")
+    )
+    assert 0 < error_over_spread(rounded, exact)[0] < 0.005  # over 0.01 without
 
 
 def test_fast_whisper_is_exact_where_there_is_no_padding(folders):
@@ -174,8 +199,12 @@ def test_no_padding_reaches_a_clip_in_the_batches_of_a_gpu(folders, name, monkey
     encoder = tiny(folders, name).load()
     waves = [LONG[:50_000], *sorted(WAVES, key=len, reverse=True)]
     alone = encoder.pooled(waves)
+
+    def as_on_a_gpu(*arguments, cpu_dtype=None):
+        return attention.attend_padded(*arguments)
+
     for module in (blocks, whisper, whisper_fast):
-        monkeypatch.setattr(module, "attend", attention.attend_padded)
+        monkeypatch.setattr(module, "attend", as_on_a_gpu)
     (batch,) = encoder.gpu_batches(waves)
     with torch.no_grad():
         np.testing.assert_allclose(encoder.network.pooled(batch), alone, atol=1e-4)
