@@ -20,7 +20,6 @@ from embench.errors import Incomplete, UserError, cause
 from embench.executors import start_workers
 from embench.freshness import current_cells
 from embench.inputs import Input, open_inputs
-from embench.leaderboard import leaderboard
 from embench.matrix import Matrix
 from embench.messages import say
 from embench.pairs import note_pair
@@ -117,6 +116,8 @@ def run_matrix(
 
     When a cell fails the others finish, and `Incomplete` is raised with the leaderboard.
     """
+    from embench.leaderboard import leaderboard
+
     blocks = config.read_matrix(Path(matrix) if matrix else None, options)
     folder = Results(results)
     with start_workers(workers, scheduler) as pool:

@@ -1,6 +1,7 @@
 """The commands. They import the rest when they run, so that `--help` is quick."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -255,6 +256,7 @@ def main() -> None:
     # Importing torch makes a million objects that live on: searching them for cycles, at the start
     # and at the exit, is a good part of a short command.
     gc.set_threshold(100_000)
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's large tensors in huge pages
     try:
         app()
     finally:

@@ -1,6 +1,7 @@
 """What all the torch models share: precision by stage, batching and pooling."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from itertools import islice
 
 import numpy as np
@@ -12,7 +13,9 @@ from embench.types import Array
 from embench_backends.extractors.ops import DTYPES, Dense, each_on_one_thread
 from embench_backends.extractors.packing import Packing
 from embench_backends.extractors.precision import EXACT, Plan
+from embench_backends.extractors.voices import voice
 
+_USUAL_VOICE = 99  # not one of those that the guard judges by
 Layer = tuple[Tensor, Packing]  # the frames of several clips, end to end, and whose they are
 
 
@@ -26,11 +29,30 @@ class Network(nn.Module):
         """The parts that each have a precision, in order. Stage `i` gives layer `i`."""
         return [self]
 
+    def correctable(self) -> Iterable[nn.Module]:
+        """The modules whose biases may make up for the rounding of their weights."""
+        return self.modules()
+
     def follow(self, plan: Plan) -> None:
+        if plan.precision == "bf16":  # fp16 rounds too finely to need it
+            self._note_usual_inputs()
         for number, stage in enumerate(self.stages()):
             for module in stage.modules():
                 if isinstance(module, Dense):
                     module.freeze(DTYPES[plan.of_stage(number)])
+
+    def _note_usual_inputs(self) -> None:
+        """Each linear layer's mean input for a generated voice, so that no corpus shapes it."""
+
+        def note(dense: Dense, inputs: tuple[Tensor]) -> None:
+            dense.usual_input = dense.windows(inputs[0]).flatten(0, -2).mean(0)
+
+        lacking = [m for m in self.correctable() if isinstance(m, Dense) and m.usual_input is None]
+        if lacking:
+            with ExitStack() as hooks:
+                for dense in lacking:
+                    hooks.enter_context(dense.register_forward_pre_hook(note))
+                each_on_one_thread(self.pooled, [[voice(_USUAL_VOICE, 1.5)]])
 
     def layers(self, waves: Sequence[Array]) -> Iterator[Layer]:
         """Lazily, so that the work ends at the last layer that is asked for."""

@@ -67,14 +67,25 @@ class Dense(nn.Module):
         self.weight = nn.Parameter(weight)
         self.bias = nn.Parameter(bias)
         self.gelu = gelu
+        self.usual_input: Tensor | None = None
         self._frozen: tuple[Tensor, Tensor] | None = None
 
     def freeze(self, dtype: torch.dtype) -> None:
-        if self._frozen is None or self._frozen[1].dtype != dtype:
-            weight = self.weight.detach().to(dtype)
-            if on_onednn(weight):
-                weight = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS)
-            self._frozen = weight, self.bias.detach().to(dtype)
+        if self._frozen is not None and self.dtype == dtype:
+            return
+        exact = self.weight.detach()
+        weight, bias = exact.to(dtype), self.bias.detach().to(dtype)
+        if self.usual_input is not None and dtype != exact.dtype:
+            # Rounded weights err the same way in every frame, so no mean over time removes it.
+            bias = self.bias.detach() + (exact - weight).mul_(self.usual_input).sum(1)
+        if on_onednn(weight):
+            self._frozen = torch.ops.mkldnn._reorder_linear_weight(weight, _TYPICAL_ROWS), bias
+        else:
+            self._frozen = weight, bias.to(dtype)
+
+    def windows(self, x: Tensor) -> Tensor:
+        """The rows that the weights multiply."""
+        return x
 
     @property
     def dtype(self) -> torch.dtype:

@@ -14,7 +14,7 @@ from embench_backends.extractors.voices import voice
 if TYPE_CHECKING:
     from embench_backends.extractors.network import NetworkEncoder
 
-GUARD_VERSION = 5
+GUARD_VERSION = 6
 # 3% is promised, and a real corpus has erred up to 1.75 times as much as these voices.
 _LIMIT = 0.017
 _JUMP = 1.5

@@ -67,7 +67,9 @@ class _Affine(nn.Module):
         self.shift = nn.Buffer(norm["bias"] - norm["running_mean"] * self.scale)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addcmul(self.shift, x, self.scale)
+        """Overwrites `x` where that is in fp32."""
+        x = x.float()
+        return torch.addcmul(self.shift, x, self.scale, out=x)
 
 
 class _Tdnn(nn.Module):
@@ -168,13 +170,17 @@ class Ecapa(_SpeakerNetwork):
         return self.merge(torch.cat([y.to(self.merge.conv.dtype) for y in outputs[1:]], 1), packing)
 
     def embed(self, frames: Tensor, packing: Packing) -> Tensor:
-        mean, deviation = packing.moments(frames)
-        context = self.of_clip(torch.cat([mean, deviation.clamp(min=1e-6)], 1))
+        centre = packing.mean(frames)
+        centred = frames - packing.spread(centre)
+        squares = centred.square()
+        deviation = packing.mean(squares).sqrt()
+        context = self.of_clip(torch.cat([centre, deviation.clamp(min=1e-6)], 1))
         hidden = self.attention_norm((self.of_frame(frames) + packing.spread(context)).relu())
         scores = packing.pad(self.scores(hidden.tanh()).float())
         if not packing.even:
             scores.masked_fill_(~packing.mask[..., None], -torch.inf)
-        shares, padded = scores.softmax(1), packing.pad(frames)
-        mean = (shares * padded).sum(1)
-        variance = (padded - mean[:, None]).square_().mul_(shares).sum(1)
-        return self.out(self.pooled_norm(torch.cat([mean, variance.clamp(min=1e-12).sqrt()], 1)))
+        # In place, since fresh memory of this width costs more than the arithmetic.
+        shares = torch.softmax(scores, 1, out=scores)
+        shift, square = (packing.pad(x).mul_(shares).sum(1) for x in (centred, squares))
+        deviation = (square - shift.square()).clamp(min=1e-12).sqrt()
+        return self.out(self.pooled_norm(torch.cat([centre + shift, deviation], 1)))

@@ -1,7 +1,7 @@
 """wav2vec2, WavLM, UniSpeech-SAT, HuBERT and data2vec, on the weights that transformers saves."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from embench_backends.extractors.ops import Conv, Dense, Norm, on_onednn
 from embench_backends.extractors.packing import Packing
 from embench_backends.extractors.weights import Weights
 
-_FRAMES_AT_ONCE = 64  # on the CPU: their 4,000 rows of the first convolution stay in cache
+_FRAMES_AT_ONCE = 32  # on the CPU: their 2,000 rows of the first convolution stay in cache
 
 
 def normalized(wave: Array) -> Array:
@@ -34,6 +34,10 @@ class Wav2Vec2(Network):
 
     def stages(self) -> Sequence[nn.Module]:
         return [self.front, *self.stack.blocks]
+
+    def correctable(self) -> Iterable[nn.Module]:
+        # In a pause the convolutions' values are tiny, and a fixed correction would swamp them.
+        return self.stack.modules()
 
     def layers(self, waves: Sequence[Array]) -> Iterator[Layer]:
         batch = self.batch([normalized(wave) for wave in waves] if self.normalizes else waves)
@@ -185,7 +189,7 @@ class _PositionConv(nn.Module):
         weight = _without_weight_norm(weights)
         self.weight = nn.Parameter(weight[:, :, None])
         self.bias = nn.Parameter(weights["bias"])
-        self.geometry = [0, weight.shape[-1] // 2], [1, 1], [1, 1], len(weight) // weight.shape[1]
+        self.geometry = [0, 0], [1, 1], [1, 1], len(weight) // weight.shape[1]
         self.norm = norm
         self._packed = None
         if on_onednn(weight):
@@ -194,13 +198,13 @@ class _PositionConv(nn.Module):
             )
 
     def forward(self, x: Tensor) -> Tensor:
-        image = x.contiguous()[:, None].permute(0, 3, 1, 2)  # channels last
+        reach = self.weight.shape[-1] // 2  # oneDNN's own padding takes long to compile
+        image = functional.pad(x, (0, 0, reach, reach))[:, None].permute(0, 3, 1, 2)
         if self._packed is not None and on_onednn(x):
             convolve = torch.ops.mkldnn._convolution_pointwise
             y = convolve(image, self._packed, self.bias, *self.geometry, "none", [], "")
         else:
-            padding, _, _, groups = self.geometry
-            y = functional.conv2d(image, self.weight, self.bias, padding=padding, groups=groups)
+            y = functional.conv2d(image, self.weight, self.bias, groups=self.geometry[-1])
         y = y[:, :, 0, : x.shape[1]].mT
         return functional.gelu(functional.layer_norm(y, y.shape[-1:]) if self.norm else y)
 

@@ -54,7 +54,7 @@ class Whisper(Network):
 
     def layers(self, waves: Sequence[Array]) -> Iterator[Layer]:
         own, whole = self.packings(waves)
-        x = self.front(self.spectrogram(waves)).flatten(0, 1)
+        x = self.front(self.spectrogram(waves), whole.mask)
         yield own.pack(whole.pad(x)), own
         for block in self.blocks[:-1]:
             x = block(x, whole)
@@ -104,12 +104,12 @@ class _Front(nn.Module):
         spectrum = torch.stft(batch, _N_FFT, _MEL_HOP, window=self.window, return_complex=True)
         return linear(spectrum.mT[:, :-1].abs().square(), self.filters).clamp(min=1e-10).log10()
 
-    def forward(self, mel: Tensor) -> Tensor:
-        """`waves x 1500 x width`, from a spectrogram that may stop soon after the longest clip."""
+    def forward(self, mel: Tensor, chosen: Tensor) -> Tensor:
+        """The rows that `chosen`, `waves x 1500`, marks. `mel` may stop after the longest clip."""
         x = (torch.maximum(mel, mel.amax((1, 2), keepdim=True) - 8) + 4) / 4
         for conv in (self.first, self.second):
             x = conv(functional.pad(x, (0, 0, 1, 1)))
         # The frames that were left out all equal the last but one. The very last sees the edge.
-        source = torch.arange(len(self.positions)).clamp(max=x.shape[1] - 2)
-        source[-1] = x.shape[1] - 1
-        return x[:, source.to(x.device)] + self.positions
+        waves, frames = chosen.nonzero(as_tuple=True)
+        source = frames.clamp(max=x.shape[1] - 2) + (frames == len(self.positions) - 1)
+        return self.positions[frames].add_(x[waves, source])

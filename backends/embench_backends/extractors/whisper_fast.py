@@ -6,7 +6,7 @@ frames is computed, and kernel regression carries their departure from a stored 
 others. The stored padding, the kernel and the sample all come from two generated voices.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -25,7 +25,8 @@ from embench_backends.extractors.whisper import Whisper
 _QUIET_AND_LOUD = ((0, 0.01, -1.0), (1, 0.001, 1.6))
 _VOICE_SECONDS = 1.5
 _VOICE_FRAMES = 100  # the stored padding starts here
-_SILENT_FRAMES = 25  # computed after each clip
+_SILENT_FRAMES = 25  # at least as many are computed after each clip
+_FRAME_STEP = 8  # few distinct sizes, since each compiles kernels of its own
 _SAMPLE_SIZE = 64
 _RIDGE = 0.03
 
@@ -40,12 +41,15 @@ class FastWhisper(Whisper):
     def batch_cost(self, samples: int) -> int:
         return super().batch_cost(samples) // 5
 
+    def correctable(self) -> Iterable[nn.Module]:
+        return ()  # rounding is small beside the approximation's own error
+
     def after_voice(self, sound: tuple[int, float, float]) -> Tensor:
         """Keys and values side by side, `blocks x frames x 2 width`, with a generated voice."""
         seed, noise, level = sound
         mel = self.spectrogram([voice(seed, _VOICE_SECONDS, noise=noise)])
-        x = self.front(mel - mel.max() + level)[0]
         whole = Packing([self.total], self.device)
+        x = self.front(mel - mel.max() + level, whole.mask)
         found = []
         for block in self.blocks:
             query, key, value = block.project(x)
@@ -57,32 +61,30 @@ class FastWhisper(Whisper):
     def layers(self, waves: Sequence[Array]) -> Iterator[Layer]:
         own, whole = self.packings(waves)
         starts = (own.counts + _SILENT_FRAMES).clamp(min=_VOICE_FRAMES)
+        starts += -starts % _FRAME_STEP
         computed = torch.arange(self.total, device=self.device) < starts
         computed[:, self.padding.sample] = True
         live = Packing(computed.sum(1).tolist(), self.device)
         places = computed.nonzero(as_tuple=True)
         sample_rows = computed.flatten().cumsum(0).view_as(computed)[:, self.padding.sample] - 1
         inverses = self.padding.inverses(starts)
-        x = self.front(self.spectrogram(waves))[places]
+        x = self.front(self.spectrogram(waves), computed)
         yield own.pack(live.pad(x)), own
         for number, block in enumerate(self.blocks):
             query, key, value = block.project(x)
-            fresh = _side_by_side(key, value).float()
+            fresh = _side_by_side(key, value)
             estimate = self.padding.estimate(number, fresh[sample_rows], inverses[number])
             both = estimate.index_put_(places, fresh).flatten(0, 1)
-            x = block.finish(x, attend(query, *_apart(both, query), live, whole))
+            key, value = both.unflatten(1, (2, *query.shape[1:])).unbind(1)
+            if block is self.blocks[-1]:  # nothing attends to its output
+                x, query, live = own.pack(live.pad(x)), own.pack(live.pad(query)), own
+            x = block.finish(x, attend(query, key, value, live, whole, cpu_dtype=query.dtype))
             rows = own.pack(live.pad(x))
             yield self.stack.final_norm(rows) if block is self.blocks[-1] else rows, own
 
 
 def _side_by_side(key: Tensor, value: Tensor) -> Tensor:
     return torch.cat([key, value], 1).flatten(1)
-
-
-def _apart(both: Tensor, query: Tensor) -> tuple[Tensor, Tensor]:
-    both = both if both.device.type == "cpu" else both.to(query.dtype)
-    key, value = both.unflatten(1, (2, *query.shape[1:])).unbind(1)
-    return key, value
 
 
 class _Padding(nn.Module):
@@ -97,6 +99,7 @@ class _Padding(nn.Module):
         overall = torch.stack(kernels[1:] or kernels).mean(0)[_VOICE_FRAMES:, _VOICE_FRAMES:]
         self.sample = nn.Buffer(_most_telling(overall) + _VOICE_FRAMES)
         self.kernels = nn.Buffer(torch.stack([kernel[:, self.sample] for kernel in kernels]))
+        self._rounded: dict[tuple[int, torch.dtype], tuple[Tensor, Tensor]] = {}
 
     def inverses(self, starts: Tensor) -> Tensor:
         """`blocks x clips x sample x sample`, with zeros for sampled frames inside the clip."""
@@ -106,15 +109,18 @@ class _Padding(nn.Module):
         return torch.linalg.inv(self.kernels[:, None, self.sample] * pairs + ridge) * pairs
 
     def estimate(self, block: int, sampled: Tensor, inverses: Tensor) -> Tensor:
-        """`clips x frames x 2 width`."""
-        stored, kernel = self.stored[block], self.kernels[block]
-        weights = inverses @ (sampled - stored[self.sample])
-        spread = (
-            linear(kernel, weights[0].T.contiguous())[None]
-            if len(weights) == 1
-            else kernel @ weights
-        )
-        return spread.add_(stored)
+        """`clips x frames x 2 width`, in the precision of `sampled`."""
+        weights = inverses @ (sampled - self.stored[block, self.sample])
+        dtype = sampled.dtype
+        if (block, dtype) not in self._rounded:
+            self._rounded[block, dtype] = (
+                self.stored[block].to(dtype),
+                self.kernels[block].to(dtype),
+            )
+        stored, kernel = self._rounded[block, dtype]
+        if len(weights) > 1:
+            return torch.baddbmm(stored, kernel.expand(len(weights), -1, -1), weights.to(dtype))
+        return linear(kernel, weights[0].T.to(dtype).contiguous()).add_(stored)[None]
 
 
 def _kernel(state: Tensor, change: Tensor) -> Tensor:
