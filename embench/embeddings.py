@@ -58,8 +58,9 @@ class Embeddings:
 
 
 def check_destination(path: Path, inputs: Sequence[str] = ()) -> None:
-    """`inputs` name corpora and models, alone or as `NAME=PATH`."""
-    for text in inputs if path.exists() else ():
+    """`inputs` name corpora and models, alone, as `NAME=PATH` or in `A+B`."""
+    texts = {part for text in inputs for part in (text, *map(str.strip, text.split("+")))}
+    for text in texts if path.exists() else ():
         for source in map(Path, {text, text.partition("=")[2]}):
             if source.expanduser().resolve() == path.resolve():
                 raise UserError(f"--out would overwrite the input {path}. Give it another name.")

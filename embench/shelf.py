@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from embench.files import cache_root, read_json, write_json
+from embench.files import cache_root, locked, read_json, write_json
 from embench.identity import digest_of, stamp
 
 DECODED = "decoded-audio"  # copies of compressed recordings, named by their keys
 
-_CLAIMS, _SEAL, _LOCK = ".files", ".whole", ".lock"
+_CLAIMS, _SEAL = ".files", ".whole"
 
 
 @dataclass(frozen=True)
@@ -32,11 +32,9 @@ class Shelf:
     def filled(self, fill: Callable[[], None]) -> Path:
         """The folder, after one process at a time has run `fill` if that is needed."""
         if not self.is_whole():
-            from filelock import FileLock
-
-            self.folder.mkdir(parents=True, exist_ok=True)
-            with FileLock(self.folder / _LOCK):
+            with locked(self.folder):
                 if not self.is_whole():
+                    self.folder.mkdir(exist_ok=True)
                     fill()
                     write_json(self.folder / _SEAL, self._state())
         return self.folder
@@ -47,7 +45,7 @@ class Shelf:
 
     def files(self) -> list[Path]:
         """What embench wrote here, with the record of it last."""
-        paths = (self.folder / name for name in (*self._claims(), _SEAL, _LOCK, _CLAIMS))
+        paths = (self.folder / name for name in (*self._claims(), _SEAL, _CLAIMS))
         return [path for path in paths if ".." not in path.parts and path.is_file()]
 
     def _claims(self) -> list[str]:

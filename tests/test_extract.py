@@ -1,4 +1,5 @@
 import shutil
+import threading
 
 import numpy as np
 import pandas as pd
@@ -7,8 +8,10 @@ import soundfile
 
 import embench
 from embench import files, registry
+from embench.cache import entries, remove
 from embench.dataset import Dataset
 from embench.extraction import ensure
+from embench.shelf import Shelf
 from embench.synthetic import speech_like
 from embench.types import CorpusOptions
 
@@ -32,6 +35,12 @@ def test_out_never_overwrites_the_corpus(cli, table):
         refused = cli("extract", "--ptm", "mfcc", "--corpus", corpus, "--out", table, code=1)
         assert "overwrite" in refused.stderr
     assert table.read_bytes() == before
+
+
+def test_out_never_overwrites_one_of_two_inputs(cli):
+    cli("extract", "--ptm", "mfcc", "--corpus", "demo", "--out", "mine.npz")
+    fused = "--ptm", "mine.npz+mfcc", "--corpus", "demo"
+    assert "overwrite" in cli("extract", *fused, "--out", "mine.npz", code=1).stderr
 
 
 def test_layers_of_a_real_model(cli):
@@ -137,6 +146,22 @@ def test_prune_removes_only_what_embench_wrote(cli, cache, table):
     assert "mfcc" not in cli("cache", "ls").stdout
     assert all(path.read_text() == "mine" for path in theirs)
     assert "96 newly" in cli("extract", "--ptm", "mfcc", "--corpus", table).stderr
+
+
+def test_prune_waits_for_a_corpus_that_is_being_filled(cache):
+    shelf = Shelf("slow")
+    pruning = threading.Thread(target=lambda: remove(entries()))
+
+    def fill():
+        shelf.claim(["a.wav"])
+        (shelf.folder / "a.wav").write_text("audio")
+        pruning.start()
+        pruning.join(0.5)
+        assert (shelf.folder / "a.wav").exists()
+
+    shelf.filled(fill)
+    pruning.join()
+    assert not (shelf.folder / "a.wav").exists()
 
 
 @pytest.mark.parametrize(
