@@ -53,6 +53,11 @@ def make_folds(
 ) -> Split:
     """Folds over the corpus's rows. A row whose digest is empty is in none."""
     check_protocol(protocol)
+    if protocol.startswith("train="):
+        raise UserError(
+            f"{protocol} makes no folds within {corpus.name}. Give it to run-matrix, which "
+            "fine-tunes and extracts what it needs."
+        )
     everything = corpus.table.assign(digest=list(digests))
     table = everything[everything["digest"] != ""]
     if protocol == "emobox-folds" or protocol.startswith("folds="):
