@@ -38,7 +38,7 @@ def fill_cache(
             n_new = ensure(one.model, clips, workers=workers)
             say(f"{one.label} on {dataset.shown}: {len(clips)} clips, {n_new} newly extracted.")
         elif folds:
-            for extractor in one.extractors(folds, workers):
+            for extractor in one.extractors(folds, workers, frames=True):
                 ensure(extractor, clips, -1, workers)
             say(f"{one.label} on {dataset.shown}: {len(clips)} clips in {len(folds.parts)} folds.")
     return folds

@@ -1,19 +1,18 @@
 """Fills the cache with the features that it lacks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from embench.embeddings import Precomputed
-from embench.encoding import Job, batches, features_key, waves
+from embench.encoding import Job, batches, features_key
 from embench.executors import Workers
 from embench.files import locked, mark_used, remove_partials, write_json
 from embench.messages import progress
 from embench.plugin import Extractor
 from embench.store import FORMAT, FeatureStore, Frames, Layers, features_folder, frame_store
-from embench.types import Array, Clip
-
-__all__ = ["ensure", "frames", "pooled", "waves"]
+from embench.types import Array, Clip, mean_and_std
 
 _JOB_SECONDS = 300  # of audio in one worker's task
 
@@ -52,6 +51,10 @@ def _extract(job: Job, workers: Workers) -> None:
     if isinstance(extractor, Precomputed):
         extractor.store(job.clips, job.layer, job.shards())
         return
+    if job.layer is None and extractor.pools_frames:
+        job = _pool_stored_frames(job)
+        if not job.clips:
+            return
     if base := extractor.base():
         ensure(base[0], job.clips, base[1], workers)
     lengths = [clip.seconds for clip in job.clips]
@@ -67,6 +70,18 @@ def _extract(job: Job, workers: Workers) -> None:
         ]
         for position in workers.run_models(jobs):
             advance(sum(clip.seconds for clip in groups[position]))
+
+
+def _pool_stored_frames(job: Job) -> Job:
+    """Gives what is left for the model: clips without frames, and those that may take several
+    windows, whose statistics are joined in another way."""
+    stored = frame_store(job.key, -1)
+    short = [clip.digest for clip in job.clips if clip.seconds < job.extractor.window_seconds - 1]
+    missing = stored.missing(short)
+    items = {key: mean_and_std(stored.get(key)[None]) for key in short if key not in missing}
+    if items:
+        job.shards().write(items, stored.effort(list(items)))
+    return replace(job, clips=[clip for clip in job.clips if clip.digest not in items])
 
 
 def pooled(extractor: Extractor, clips: Sequence[Clip]) -> Array:

@@ -45,13 +45,18 @@ class Input:
     def is_tuned(self) -> bool:
         return isinstance(self.model, Trainable)
 
-    def extractors(self, plan: Plan, workers: Workers) -> list[Extractor]:
-        """Each part's extractor, with its pooled features in the cache."""
+    def extractors(self, plan: Plan, workers: Workers, frames: bool = False) -> list[Extractor]:
+        """Each part's extractor, with its pooled features in the cache.
+
+        Where `frames` will be read too, a tuned extractor gives them first, and so runs only once.
+        """
         if plan not in self._prepared:
             if isinstance(self.model, Trainable):
                 seconds = sum(clip.seconds for clip in _clips(plan.parts[:1]))
                 made = tune(self.model, [part.lesson() for part in plan.parts], seconds, workers)
                 for extractor, part in zip(made, plan.parts, strict=True):
+                    if frames and extractor.pools_frames:
+                        ensure(extractor, _clips([part]), -1, workers)
                     ensure(extractor, _clips([part]), workers=workers)
             else:
                 made = [self.model] * len(plan.parts)
@@ -60,14 +65,14 @@ class Input:
         return self._prepared[plan]
 
     def record(
-        self, plan: Plan, workers: Workers, known: Sequence[ModelRecord] = ()
+        self, plan: Plan, workers: Workers, known: Sequence[ModelRecord] = (), frames: bool = False
     ) -> ModelRecord:
         """Sizes come from `known` where they can, so that a finished matrix needs no features."""
         source = places.remember(self.spec)
         for record in known:
             if record.identity == self.identity:
                 return replace(record, name=self.label, source=source)
-        extractor = self.extractors(plan, workers)[0]
+        extractor = self.extractors(plan, workers, frames)[0]
         key = features_key(extractor)
         store = FeatureStore(key)
         digests = [clip.digest for clip in _clips(plan.parts[:1])]
@@ -139,7 +144,7 @@ def learner(
     """A head with one fold's training part, and all that it will read in the cache."""
     part = plan.parts[fold]
     digests = [clip.digest for clip in part.train]
-    extractors = [one.extractors(plan, workers)[fold] for one in inputs]
+    extractors = [one.extractors(plan, workers, head.view == "frames")[fold] for one in inputs]
     feeds = []
     for one, extractor in zip(inputs, extractors, strict=True):
         key = features_key(extractor)

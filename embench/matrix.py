@@ -109,12 +109,15 @@ class Matrix:
         known = [
             m for cell in self._stored if cell.corpus.name == dataset.name for m in cell.models
         ]
+        heads = {
+            text: registry.head(text, pair.runtime) for text in map(block.with_settings, block.head)
+        }
+        frames = any(head.view == "frames" for head in heads.values())
         for protocol, *rest in itertools.product(block.protocol, block.target, block.condition):
             if not (made := self._plan(block, dataset, protocol, *rest)):
                 continue
-            records = [one.record(made, self.workers, known) for one in inputs]
-            for text in map(block.with_settings, block.head):
-                head = registry.head(text, pair.runtime)
+            records = [one.record(made, self.workers, known, frames) for one in inputs]
+            for text, head in heads.items():
                 for layer, sweep in _layers(block.layer, head, records).items():
                     seeds = block.seeds if head.seeded else 1
                     cell = _cell(made, protocol, inputs, records, text, head, layer, sweep, seeds)

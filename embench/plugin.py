@@ -121,6 +121,7 @@ class Extractor(Model):
     sample_rate: int = 16_000
     min_samples: int = 1  # shorter clips are padded with silence
     window_seconds: float = 40.0  # longer clips are cut into windows
+    pools_frames: bool = False  # it has one layer, and `pooled` is `mean_and_std` of `frames`
 
     def load(self) -> Encoder:
         raise NotImplementedError

@@ -24,7 +24,7 @@ from embench.synthetic import speech_like
 from embench.types import CorpusOptions, Lesson, Runtime
 from embench_backends.heads import conlearnnet_training
 from embench_backends.tuning import fitting
-from embench_backends.tuning.network import Network, Scffn
+from embench_backends.tuning.network import Network, Scffn, TunedEncoder
 from embench_backends.tuning.recipes import WEIGHTS
 from embench_backends.tuning.settings import PaperSettings
 
@@ -266,6 +266,38 @@ def test_no_test_clip_trains_either_stage_and_folds_keep_their_own_weights(
         np.testing.assert_equal(test, list(extraction.frames(tuned, part.test, -1)))
     first, second, *_ = (extraction.pooled(tuned, parts[0].test) for tuned in taught.values())
     assert not np.allclose(first, second, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("kind", "command"),
+    [
+        ("w2v2-scffn", "extract"),
+        ("scffn", "run-matrix --head own --head conlearnnet[epochs=1]"),
+    ],
+)
+def test_frames_and_pooled_features_take_one_pass(
+    kind, command, cli, cache, tiny, corpus, dataset, monkeypatch
+):
+    embed, seen = TunedEncoder._embed, []
+    monkeypatch.setattr(TunedEncoder, "_embed", lambda *args: seen.append(1) or embed(*args))
+    Path("folds.csv").write_text("file,test_fold\n0.wav,1\n1.wav,1\n")
+    model = f"{kind}:{tiny}[{QUICK}]"
+    options = "--corpus", corpus, "--protocol", "folds=folds.csv", *ON_CPU
+    cli(*command.split(), "--ptm", model, *options)
+    clips = list(dataset.clips.values())
+    (weights,) = cache.rglob(WEIGHTS)
+    tuned = registry.model(model, EXACT).restore(weights.parent)
+    from_frames = extraction.pooled(tuned, clips)
+    assert len(seen) == len(clips)
+    shutil.rmtree(cache / "features")
+    np.testing.assert_array_equal(extraction.pooled(tuned, clips), from_frames)
+    assert len(seen) == 2 * len(clips)
+
+
+def test_extract_tunes_no_other_folds_in_place_of_a_cross_corpus_run(cli, cache, tiny, corpus):
+    options = "--ptm", f"scffn:{tiny}", "--corpus", corpus, "--protocol", "train=demo", *ON_CPU
+    assert "run-matrix" in cli("extract", *options, code=1).stderr
+    assert not (cache / "tuned").exists()
 
 
 def test_own_is_the_classifier_that_was_tuned(cli, cache, tiny, corpus, dataset):

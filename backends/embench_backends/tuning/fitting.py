@@ -15,6 +15,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from embench import extraction
+from embench.encoding import waves
 from embench.errors import UserError
 from embench.files import atomic, read_json, remove_partials, require_room, write_json
 from embench.messages import duration, progress, say
@@ -122,7 +123,7 @@ def _reader(recipe: Recipe, lesson: Lesson) -> tuple[Callable[[int], Array], int
         return frames.__getitem__, FRAMES_A_SECOND
 
     def wave(row: int) -> Array:
-        return np.concatenate(list(extraction.waves(backbone, lesson.clips[row])))
+        return np.concatenate(list(waves(backbone, lesson.clips[row])))
 
     return wave, backbone.sample_rate
 

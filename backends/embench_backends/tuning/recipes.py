@@ -138,6 +138,7 @@ class Tuned(Extractor):
     """One layer: the frames that leave SCFFN, which the paper calls the emotion embedding."""
 
     citation = CITATION
+    pools_frames = True
 
     def __init__(self, recipe: Recipe, folder: Path) -> None:
         self.recipe, self.folder = recipe, folder
