@@ -1,5 +1,7 @@
 """Test labels reach only the scorer."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -63,6 +65,14 @@ def test_shuffled_labels_score_at_chance(cli, shuffled, head):
     assert set(scores["layer"]) == ({"all"} if head == "stack" else {"last", "best"})
     # Three standard errors of 400 clips.
     assert (scores["uar"] - 25).abs().max() < 6.5
+
+
+def test_a_tuned_extractor_that_memorises_shuffled_labels_scores_at_chance(cli, cache, shuffled):
+    model = f"scffn:{REAL}[blocks=1,epochs=8,learning_rate=0.0003,boost=3,batch_size=16]"
+    scores = embench.run_matrix(ptm=model, corpus=shuffled, head="own", protocol="speaker-2")
+    fits = [json.loads(path.read_text()) for path in cache.glob("tuned/*/fit/history.json")]
+    assert min(fit["epochs"][-1]["accuracy"] for fit in fits) > 0.4  # so a leak would show
+    assert abs(scores["uar"].item() - 25) < 6.5
 
 
 def test_seeds_differ_from_each_other_and_repeat_themselves(cli):
