@@ -90,7 +90,7 @@ def extract(
             return
         from embench.embeddings import check_destination
 
-        check_destination(out, [*corpus, *ptm])
+        check_destination(out, [*corpus, *ptm, protocol or ""])
         embench.extract(**given).save(out)
         typer.echo(out)
 

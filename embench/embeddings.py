@@ -58,7 +58,7 @@ class Embeddings:
 
 
 def check_destination(path: Path, inputs: Sequence[str] = ()) -> None:
-    """`inputs` name corpora and models, alone, as `NAME=PATH` or in `A+B`."""
+    """`inputs` name corpora, models and folds, alone, as `NAME=PATH` or in `A+B`."""
     texts = {part for text in inputs for part in (text, *map(str.strip, text.split("+")))}
     for text in texts if path.exists() else ():
         for source in map(Path, {text, text.partition("=")[2]}):

@@ -25,7 +25,7 @@ from embench.extraction import ensure
 from embench.files import read_json, write_json
 from embench.identity import digest_of, folder_digests
 from embench.inputs import Input, check_fit, learner
-from embench.plugin import Extractor, Head, Request, Trainable
+from embench.plugin import Extractor, Head, Plugin, Request, Trainable
 from embench.types import Device, Fitted, Precision, Runtime
 
 FORMAT = 1
@@ -131,6 +131,7 @@ class FittedModel:
         head = registry.plugin_class("head", about["name"])(
             Request(about["name"], None, about["identity"]["settings"], runtime)
         )
+        _require_same_code(head, about)
         arrays = safetensors.numpy.load_file(weights / "head.safetensors")
         fitted = Fitted(arrays, about["parameters"], about["details"])
         return cls(manifest["classes"], extractors, layers, head, fitted)
@@ -186,6 +187,7 @@ def _restore(
     argument = str(folder) if folder else one["argument"]
     request = Request(one["name"], argument, one["identity"]["settings"], runtime, language)
     model = registry.plugin_class("model", one["name"])(request)
+    _require_same_code(model, one)
     if isinstance(model, Trainable):
         return model.restore(folder)
     if not folder and model.weights() != one["identity"]["weights"]:
@@ -194,6 +196,14 @@ def _restore(
         )
     extractor: Extractor = model
     return extractor
+
+
+def _require_same_code(plugin: Plugin, stored: dict[str, Any]) -> None:
+    if plugin.version != (version := stored["identity"]["version"]):
+        raise UserError(
+            f"The model was fitted with version {version} of {stored['name']}, and version "
+            f"{plugin.version} gives other numbers. Fit it again, or install the earlier one."
+        )
 
 
 def _expand(audio: Sequence[Path | str]) -> list[Path]:

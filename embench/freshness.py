@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from embench import places, registry
+from embench import evaluate, places, registry
 from embench.dataset import Dataset
 from embench.errors import UserError
 from embench.identity import file_digest
@@ -44,6 +44,8 @@ def current_cells(results: Results, opened: Mapping[str, Dataset] | None = None)
                 return f"the model {model.name}"
         if _folds_changed(cell):
             return cell.protocol
+        if cell.evaluation != evaluate.VERSION:
+            return "the way that heads are tuned"
         return f"the head {cell.head}" if _head_changed(cell) else None
 
     cells = results.cells()

@@ -220,4 +220,5 @@ def _cell(
         sweep=sweep,
         train_corpus=made.trained_on.record if made.trained_on else None,
         folds_file=folds_file,
+        evaluation=evaluate.VERSION,
     )

@@ -156,9 +156,9 @@ def across(source: Dataset, dataset: Dataset, target: str, condition: str) -> Pl
 def _are_other_speakers(one: Dataset, other: Dataset) -> bool:
     if "speaker" not in one.table or "speaker" not in other.table:
         return False
-    # Two published corpora may both have a speaker 03; in a user's two tables it is one person.
-    is_published = bool(one.corpus.citation or other.corpus.citation)
-    return is_published or set(one.table["speaker"]).isdisjoint(other.table["speaker"])
+    # Two published corpora may both have a speaker 03. A user's table may be cut from the other.
+    are_published = bool(one.corpus.citation and other.corpus.citation)
+    return are_published or set(one.table["speaker"]).isdisjoint(other.table["speaker"])
 
 
 def whole(dataset: Dataset) -> Plan:

@@ -73,6 +73,7 @@ class Cell:
     sweep: bool = False  # one layer of `--layer all`: for the curve, not for ranking
     train_corpus: CorpusRecord | None = None  # under the protocol `train=CORPUS`
     folds_file: Mapping[str, str] | None = None  # `source` and `digest` under `folds=FILE`
+    evaluation: int = 1  # the `evaluate.VERSION` that scored it
 
     @property
     def slot(self) -> str:

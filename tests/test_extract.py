@@ -37,6 +37,11 @@ def test_out_never_overwrites_the_corpus(cli, table):
     assert table.read_bytes() == before
 
 
+def test_out_never_overwrites_the_folds(cli, table):
+    given = "--ptm", "mfcc", "--corpus", "demo", "--protocol", f"folds={table}"
+    assert "overwrite" in cli("extract", *given, "--out", table, code=1).stderr
+
+
 def test_out_never_overwrites_one_of_two_inputs(cli):
     cli("extract", "--ptm", "mfcc", "--corpus", "demo", "--out", "mine.npz")
     fused = "--ptm", "mine.npz+mfcc", "--corpus", "demo"

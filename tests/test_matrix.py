@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import embench
-from embench import config, registry
+from embench import config, corpora, registry
 from embench.results import Results
 from embench.synthetic import speech_like
 from outcomes import assert_same_runs, board, probabilities, stamps
@@ -267,7 +267,9 @@ def test_a_wrong_matrix_file_names_the_cause(cli, text, expected):
 
 
 @pytest.mark.parametrize(
-    "path", sorted(Path(__file__).parents[1].glob("benchmarks/*.toml")), ids=lambda path: path.name
+    "path",
+    sorted(Path(__file__).parents[1].glob("benchmarks/**/*.toml")),
+    ids=lambda path: path.name,
 )
 def test_the_shipped_matrices_are_valid(path):
     assert all(block.ptm and block.corpus for block in config.read_matrix(path, {}))
@@ -287,3 +289,13 @@ def test_the_shipped_matrices_are_valid(path):
 )
 def test_plus_splits_models_but_not_paths_or_settings(text, parts):
     assert registry.split_inputs(text) == parts
+
+
+def test_a_table_cut_from_a_published_corpus_shares_its_speakers(cli, shared):
+    source = f"emo-db={shared / 'corpora' / 'emo-db'}"
+    clips = corpora.load(source).table[::5]
+    clips.assign(file=clips["path"])[["file", "label", "speaker"]].to_csv("cut.csv", index=False)
+    board = embench.run_matrix(
+        ptm="mfcc", corpus="cut.csv", protocol=f"train={source}", head="stack"
+    )
+    assert board["speakers_apart"].tolist() == [False]
