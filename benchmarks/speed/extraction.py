@@ -12,6 +12,7 @@ from bench import Bench
 
 from embench import audio, corpora, registry, scan
 from embench.errors import UserError
+from embench.store import Shard
 from embench.types import Clip
 from embench_backends.extractors.precision import error_over_spread
 
@@ -76,13 +77,17 @@ class Extraction:
         error = error_over_spread(np.load(bench.scratch / "ours.npz")["embeddings"], expected).max()
         (about,) = bench.cache.rglob("about.json")
         plan = json.loads(about.read_bytes())["identity"].get("precision", "fp32")
+        shards = filter(None, map(Shard.open, about.parent.rglob("*.safetensors")))
+        encoding = sum(shard.effort.wall_seconds for shard in shards)
         remarks = [
             f"{clips.clips} clips, {clips.seconds / 60:.1f} min",
             plan,
             f"error {error:.2%} of the spread",
+            f"{seconds - encoding:.1f} s before and after encoding",
         ]
         if (flop := _flop(name, weights, clips)) and (rate := self.rates.get(plan[:4])):
-            remarks.append(f"{flop / seconds / rate:.0%} of the {plan[:4]} matrix rate")
+            whole, alone = flop / seconds / rate, flop / encoding / rate
+            remarks.append(f"{whole:.0%} of the {plan[:4]} matrix rate, {alone:.0%} while encoding")
         return baseline, seconds, "; ".join(remarks + ["random weights"] * is_random)
 
     def _weights(self, bench: Bench, name: str) -> tuple[Path | None, bool]:
@@ -116,12 +121,28 @@ class Extraction:
 
 
 def _flop(name: str, weights: Path | None, clips: Sample) -> float:
-    """The arithmetic of the models whose speed is also judged against the matrix rate."""
+    """The arithmetic of an exact model's matrix products."""
     if name in _SPEAKER_PRODUCTS:
         return 2 * _SPEAKER_PRODUCTS[name] * 100 * clips.seconds
-    if weights is None or not name.startswith("whisper") or name.endswith("-fast"):
+    if weights is None or name.endswith("-fast"):
         return 0
     config = json.loads((weights / "config.json").read_bytes())
+    return (_whisper_flop if name.startswith("whisper") else _wav2vec2_flop)(config, clips)
+
+
+def _wav2vec2_flop(config: dict, clips: Sample) -> float:
+    products, rows, channels = 0.0, float(RATE), 1  # in a second
+    convolutions = config["conv_dim"], config["conv_kernel"], config["conv_stride"]
+    for out, kernel, stride in zip(*convolutions, strict=True):
+        rows /= stride
+        products, channels = products + rows * channels * kernel * out, out
+    width, frames = config["hidden_size"], rows * clips.seconds / clips.clips
+    taps = config["num_conv_pos_embeddings"] / config["num_conv_pos_embedding_groups"]
+    blocks = config["num_hidden_layers"] * (12 * width**2 + 2 * frames * width)
+    return 2 * (products + rows * (channels * width + taps * width**2 + blocks)) * clips.seconds
+
+
+def _whisper_flop(config: dict, clips: Sample) -> float:
     width, frames = config["d_model"], config["max_source_positions"]
     for_a_frame = 12 * width**2 + 2 * frames * width
     # The top block runs on the clips' own frames alone.

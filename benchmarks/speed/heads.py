@@ -6,6 +6,7 @@ your own cache of features.
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,12 +32,14 @@ def linear_best(bench: Bench) -> tuple[float, float, str]:
     from embench.results import Results
 
     matrix = _prepare(bench, LAYERED, "all")
-    baseline = bench.python(BASELINES / "logistic_cv.py", "embeddings.npz", "folds.npz", "uar.txt")
+    baseline = bench.python(BASELINES / "logistic_cv.py", "embeddings.npz", "folds.npz", "out.json")
     ours = bench.embench(*matrix, "--head", "linear", "--layer", "best")
     results = Results(bench.scratch / "results")
     [uar] = leaderboard(results, results.cells())["uar"]
-    baseline_uar = float((bench.scratch / "uar.txt").read_text())
-    return baseline, ours, f"UAR {uar:.1f}, the baseline's {baseline_uar:.1f}"
+    layers = [results.run(key).details["layers"][0] for key in results.cells()[0].runs[0]]
+    theirs = json.loads((bench.scratch / "out.json").read_bytes())
+    remark = f"UAR {uar:.1f} on layers {layers}, the baseline's {theirs['uar']:.1f} on "
+    return baseline, ours, remark + str(theirs["layers"])
 
 
 def _prepare(bench: Bench, model: str, layer: str) -> list[str]:
