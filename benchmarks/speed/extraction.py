@@ -85,9 +85,10 @@ class Extraction:
             f"error {error:.2%} of the spread",
             f"{seconds - encoding:.1f} s before and after encoding",
         ]
-        if (flop := _flop(name, weights, clips)) and (rate := self.rates.get(plan[:4])):
+        # A plan that mixes precisions has no one rate to be held against.
+        if (flop := _flop(name, weights, clips)) and (rate := self.rates.get(plan)):
             whole, alone = flop / seconds / rate, flop / encoding / rate
-            remarks.append(f"{whole:.0%} of the {plan[:4]} matrix rate, {alone:.0%} while encoding")
+            remarks.append(f"{whole:.0%} of the {plan} matrix rate, {alone:.0%} while encoding")
         return baseline, seconds, "; ".join(remarks + ["random weights"] * is_random)
 
     def _weights(self, bench: Bench, name: str) -> tuple[Path | None, bool]:

@@ -126,7 +126,8 @@ def _series(axes: Axes, series: dict[str, Any]) -> Line2D:
         axes.vlines(x, series["low"], series["high"], color=look["color"], linewidth=1)
     if series["rings"]:
         areas = [(8 + 8 * weight) ** 2 * (weight > 0) for weight in series["rings"]]
-        axes.scatter(x, y, areas, facecolors="none", edgecolors=look["color"], linewidths=0.9)
+        ring = {"facecolors": "none", "edgecolors": look["color"], "linewidths": 0.9}
+        axes.scatter(x, y, areas, clip_on=False, **ring)
     size = 3.5 if line else 6
     return axes.plot(x, y, linestyle=line, linewidth=1.2, markersize=size, **look)[0]
 
