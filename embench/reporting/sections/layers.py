@@ -49,7 +49,8 @@ def layer_chart(board: Board) -> Chart | None:
         series.append(
             Series(f"{ptm} with {head}, test clips", looks.index(ptm), numbers, scores, "dot")
         )
-    return Chart("Layer", "UAR (%)", series) if series else None
+    title = "UAR (%)" if sweeps else "UAR on inner folds (%)"
+    return Chart("Layer", title, series) if series else None
 
 
 def _swept_layer(layer: str, n_layers: int) -> int:
