@@ -28,6 +28,12 @@ _LIBRARIES = (
 )
 
 
+def best_layer(scores: Sequence[float]) -> int:
+    """Of layers that tie, the middle one: where all are perfect, the lowest carries over worst."""
+    tied = np.flatnonzero(np.isclose(scores, max(scores), rtol=0, atol=1e-9))
+    return int(tied[(len(tied) - 1) // 2])
+
+
 @dataclass(frozen=True)
 class Feed:
     """Cached features, as a head reads them."""
@@ -72,7 +78,7 @@ class Learner:
         for feed in self.feeds:
             is_open = feed.layer is None and self.head.view != "layers"
             curve = self._layer_scores(feed) if is_open else None
-            feeds.append(Feed(feed.key, feed.n_layers, int(np.argmax(curve))) if curve else feed)
+            feeds.append(Feed(feed.key, feed.n_layers, best_layer(curve)) if curve else feed)
             curves.append(curve)
         return feeds, curves
 

@@ -8,7 +8,7 @@ import pytest
 import soundfile
 
 import embench
-from embench import config, corpora, registry
+from embench import config, corpora, evaluate, registry
 from embench.results import Results
 from embench.synthetic import speech_like
 from outcomes import assert_same_runs, board, probabilities, stamps
@@ -299,3 +299,10 @@ def test_a_table_cut_from_a_published_corpus_shares_its_speakers(cli, shared):
         ptm="mfcc", corpus="cut.csv", protocol=f"train={source}", head="stack"
     )
     assert board["speakers_apart"].tolist() == [False]
+
+
+@pytest.mark.parametrize(
+    ("scores", "layer"), [([1, 3, 2], 1), ([1, 3, 3], 1), ([100] * 13, 6), ([9, 9, 9, 5], 1)]
+)
+def test_of_layers_that_tie_the_middle_one_is_best(scores, layer):
+    assert evaluate.best_layer(scores) == layer
